@@ -1,0 +1,41 @@
+# libleat, and leat_objects for the programs that need its internals.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.0)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  runtime/*.c runtime/*.S mem/*.c net/*.c world/*.c)
+
+add_library(leat_objects OBJECT ${sources})
+set_target_properties(leat_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(leat_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(leat_objects PRIVATE LEAT_VERSION_STRING="${PROJECT_VERSION}")
+# A future's opaque words are read as the structs of its operation.
+target_compile_options(leat_objects PUBLIC -fno-strict-aliasing)
+target_compile_options(leat_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>)
+target_link_libraries(leat_objects PUBLIC Threads::Threads PkgConfig::HWLOC)
+leat_strict_warnings(leat_objects)
+
+add_library(leat SHARED $<TARGET_OBJECTS:leat_objects>)
+add_library(Leat::leat ALIAS leat)
+target_include_directories(leat PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(leat PRIVATE Threads::Threads PkgConfig::HWLOC)
+# nodelete: thread-exit and fork handlers must outlive a dlclose.
+target_link_options(leat PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/leat.map LINKER:-z,nodelete)
+set_target_properties(leat PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION 0
+  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/leat.map)
+
+# A message's path crosses layers, so inlining across files matters.
+if(NOT LEAT_SANITIZE AND CMAKE_BUILD_TYPE MATCHES "^Rel")
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT lto LANGUAGES C)
+  if(lto AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    set_target_properties(leat_objects leat PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  endif()
+endif()

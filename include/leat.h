@@ -1,0 +1,225 @@
+/* Leat: futures for communication, on one scheduler per core.
+ *
+ * A status is 0, LEAT_PENDING or a negative errno value. Times are nanoseconds.
+ * [any] marks a call that any thread may make; other calls on a loop belong to its holder, and
+ * give -EPERM elsewhere. Every call is an exported symbol, so other languages can bind to it. */
+#ifndef LEAT_H
+#define LEAT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct leat_world leat_world;   /* this process's part of a job; several may coexist */
+typedef struct leat_loop leat_loop;     /* the scheduler of one core */
+typedef struct leat_region leat_region; /* registered memory */
+
+/* Names a region to any loop of the job. Plain bytes, made to be sent. */
+typedef struct {
+    uint64_t opaque[8];
+} leat_key;
+
+/* One operation and its result. The caller owns the storage: 256 bytes, 8-aligned, no zeroing
+ * needed. From submit until completion the future, and all that it points to, are the library's. */
+typedef struct leat_future {
+    int32_t status;
+    int32_t peer;  /* the sender, for a receive */
+    uint64_t tag;  /* the message's tag, for a receive; the winner's index, for a race */
+    size_t length; /* bytes moved; after -EMSGSIZE or a probe, the message's full length */
+    uint64_t opaque[29];
+} leat_future;
+
+/* Runs on the loop's holder, inside poll, run, await or finalize, and never inside another
+ * callback. It may submit, cancel, and free or resubmit its own future; it may not poll or await.
+ */
+typedef void leat_callback(leat_future *future, void *arg);
+
+/* A negative result becomes the future's status; a positive one gives status 0 and is left in
+ * length. */
+typedef int leat_body(leat_loop *loop, void *arg);
+
+typedef enum { LEAT_HOST, LEAT_DEVICE, LEAT_MANAGED } leat_memory_kind;
+
+enum { LEAT_PENDING = 1, LEAT_ANY_PEER = -1, LEAT_MAX_RANKS = 1 << 22, LEAT_MAX_LOOPS = 1 << 9 };
+#define LEAT_EXACT UINT64_MAX /* a message matches when ((sent ^ tag) & mask) == 0 */
+#define LEAT_FOREVER INT64_MAX
+
+/* ---- World ---- */
+
+typedef struct {
+    size_t size;     /* sizeof(leat_config) */
+    int loops;       /* the same on every rank; 0 means 1 */
+    int rank, ranks; /* read only when allgather is given */
+    /* Gathers `each` bytes from every rank into `all`, in rank order, and returns 0.
+     * Called only inside init. */
+    int (*allgather)(void *arg, const void *mine, void *all, size_t each);
+    void *allgather_arg;
+    const char *const *settings; /* {"LEAT_SPIN=0", NULL}: wins over the environment */
+} leat_config;
+
+/* Collective. Without a config or an allgather it joins leat-run's job, or else makes a job of one
+ * rank. The calling thread holds loop 0; the others start unheld. If one rank fails, all do. */
+int leat_init(leat_world **world, const leat_config *config);
+
+/* Collective. Polls every loop until all ranks have called it or one has died, cancels what is left
+ * and frees everything, pool memory included. After a death it does the same and returns
+ * -ECONNABORTED. Does nothing, and returns -EBUSY while another thread holds a loop, or -EDEADLK
+ * inside a callback or coroutine. */
+int leat_finalize(leat_world *world);
+
+/* All [any]. */
+int leat_rank(const leat_world *world);
+int leat_ranks(const leat_world *world);
+int leat_local_rank(const leat_world *world); /* among the ranks of this host */
+int leat_loops(const leat_world *world);
+leat_loop *leat_get_loop(leat_world *world, int index); /* NULL if there is no such loop */
+int leat_loop_index(const leat_loop *loop);
+
+/* A peer is one loop of one rank. A plain rank is that rank's loop 0. */
+int leat_peer(int rank, int loop);
+int leat_peer_rank(int peer);
+int leat_peer_loop(int peer);
+
+/* Runs body as a coroutine on every loop, each on its own pinned thread, and returns the first
+ * error. The calling thread runs loop 0 and gets its affinity back. Every loop is polled until the
+ * last body has returned; coroutines left on the other threads are then cancelled. */
+int leat_run_per_core(leat_world *world, leat_body *body, void *arg);
+
+const char *leat_version(void);
+const char *leat_strerror(int status);
+/* This thread's last failed call or await: the cause and the remedy. Inside the callback of a
+ * failed future, that future's. Valid until the thread's next failure. */
+const char *leat_last_error(void);
+
+/* ---- Loop ---- */
+
+/* Never blocks. Takes at most `budget` events from each source and runs at most `budget`
+ * continuations; 0 picks a default. Returns how much it did, from 0 to the budget. */
+int leat_poll(leat_loop *loop, int budget);
+
+/* Polls every loop that this thread holds, and sleeps when they are idle, until stopped. */
+int leat_run(leat_loop *loop);
+void leat_stop(leat_loop *loop); /* [any], signal handlers too; ends this leat_run or the next */
+
+int leat_acquire(
+    leat_loop *loop); /* [any] become the holder; -EBUSY, or -EALREADY for the holder */
+int leat_release(leat_loop *loop); /* -EBUSY inside a callback or while a coroutine is unfinished */
+
+/* To sleep in another event loop: arm, wait until the descriptor is readable, poll, and repeat. */
+int leat_loop_fd(leat_loop *loop); /* readable once an armed loop has work, from whatever cause */
+int leat_arm(leat_loop *loop);     /* 0: safe to sleep on the fd; -EAGAIN: poll first */
+
+size_t leat_pending(const leat_loop *loop); /* [any] futures submitted and not yet complete */
+
+/* Adds a source of the caller's own and returns its number. `poll` runs as a callback in every
+ * round and returns how much it did. The loop sleeps only while `wake_fd` is not readable, so
+ * `poll` should drain it; with a `wake_fd` of -1 the loop never sleeps. */
+int leat_add_source(leat_loop *loop, int (*poll)(void *arg, int budget), void *arg, int wake_fd);
+void leat_remove_source(leat_loop *loop, int source);
+
+/* `lost` runs as a callback, once for each peer in use that dies. */
+void leat_on_peer_lost(leat_loop *loop, void (*lost)(void *arg, int peer, int status), void *arg);
+
+int leat_counter(leat_loop *loop, const char *name, uint64_t *value); /* -ENOENT: no such name */
+void leat_dump(leat_loop *loop, int fd); /* what is pending and why, and every counter */
+
+/* ---- Futures: prepare, refine, submit. All [any]. ----
+ * Preparing clears refinements; resubmitting keeps them. Bad arguments end the future -EINVAL. */
+
+/* Messages from one loop to another match in the order submitted, and receives in the order posted.
+ * A long message's send stays pending until a receive has taken it. A message longer than
+ * `capacity` fills the buffer, is consumed, and ends the receive -EMSGSIZE. */
+leat_future *leat_prep_send(leat_future *f, int peer, uint64_t tag, const void *data,
+                            size_t length);
+leat_future *leat_prep_recv(leat_future *f, int peer, uint64_t tag, uint64_t mask, void *data,
+                            size_t capacity);
+/* Ends when a receive posted in its place would have matched. Consumes nothing. */
+leat_future *leat_prep_probe(leat_future *f, int peer, uint64_t tag, uint64_t mask);
+
+/* `access` is a set of LEAT_REMOTE_* flags. Once a deregistration, on any loop of the world, has
+ * completed, no peer touches the memory and the region's keys give -ESTALE. */
+leat_future *leat_prep_register(leat_future *f, void *data, size_t length, unsigned access,
+                                leat_region **region);
+leat_future *leat_prep_deregister(leat_future *f, leat_region *region);
+
+/* Unordered. A put has completed when its bytes are visible at the target. A use outside the region
+ * gives -ERANGE, and one without the right -EACCES. The loop that registered the region may have to
+ * be polled. */
+leat_future *leat_prep_get(leat_future *f, const leat_key *key, size_t offset, void *data,
+                           size_t length);
+leat_future *leat_prep_put(leat_future *f, const leat_key *key, size_t offset, const void *data,
+                           size_t length);
+
+/* Collectives run among the loops of the same index, one per rank, in the order submitted. One that
+ * has started cannot be cancelled. Once one has failed, later ones end -ECONNABORTED.
+ * In allreduce, in may equal out, and every rank gets the same bits. */
+typedef enum { LEAT_INT32, LEAT_INT64, LEAT_UINT64, LEAT_FLOAT, LEAT_DOUBLE } leat_type;
+typedef enum { LEAT_SUM, LEAT_MIN, LEAT_MAX } leat_reduction;
+leat_future *leat_prep_barrier(leat_future *f);
+leat_future *leat_prep_broadcast(leat_future *f, int root, void *data, size_t length);
+leat_future *leat_prep_allgather(leat_future *f, const void *mine, void *all, size_t each);
+leat_future *leat_prep_allreduce(leat_future *f, const void *in, void *out, size_t count,
+                                 leat_type type, leat_reduction reduction);
+
+leat_future *leat_prep_timer(leat_future *f, int64_t delay);
+leat_future *leat_prep_call(leat_future *f, leat_body *body, void *arg); /* runs as a callback */
+/* Runs on a stack of its own and never changes thread. Cancelling it cancels what it awaits, then
+ * and from then on; it ends when its body returns. */
+leat_future *leat_prep_coroutine(leat_future *f, leat_body *body, void *arg);
+leat_future *leat_prep_promise(leat_future *f); /* ended by leat_fulfil */
+
+/* A group submits its members in array order and completes once none of them is pending. Members'
+ * callbacks run first, and may not free or resubmit them. All and chain report the first error, and
+ * succeed when empty. Race reports its winner; a loser may still have succeeded. */
+leat_future *leat_prep_all(leat_future *f, leat_future *const *members, int count);
+leat_future *leat_prep_chain(leat_future *f, leat_future *const *members, int count);
+leat_future *leat_prep_race(leat_future *f, leat_future *const *members, int count);
+
+/* A future with a callback cannot be awaited, and only the holder may test it. */
+leat_future *leat_then(leat_future *f, leat_callback *callback, void *arg);
+/* A cancel, `timeout` after the operation starts, that ends in -ETIMEDOUT. */
+leat_future *leat_with_timeout(leat_future *f, int64_t timeout);
+leat_future *leat_with_kind(leat_future *f, leat_memory_kind kind); /* spares the detection */
+
+/* Every submission completes exactly once. A completed future may be submitted again; submitting a
+ * pending one changes nothing and logs an error. */
+leat_future *leat_submit(leat_loop *loop, leat_future *f);
+int leat_test(const leat_future *f); /* the status; makes no progress */
+
+/* In a coroutine, await parks. Elsewhere it polls the loops that the thread holds, borrows the
+ * future's loop if that is free, spins briefly and then sleeps. */
+int leat_await(leat_future *f);
+int leat_await_for(leat_future *f, int64_t timeout); /* LEAT_PENDING when time is up */
+/* Returns the index of a completed future, or -ETIMEDOUT. NULL entries are skipped. */
+int leat_await_any(leat_future *const *futures, int count, int64_t timeout);
+
+/* 0: it will end cancelled; -EALREADY: too late; LEAT_PENDING: not known yet.
+ * A message that ends -ECANCELED or -ETIMEDOUT was neither consumed nor delivered. */
+int leat_cancel(leat_future *f);
+/* Any time after prepare; -EALREADY if it has ended. `result` is read like that of a body. */
+int leat_fulfil(leat_future *promise, int result);
+/* In a coroutine, lets the loop run one round. Elsewhere on the holder, polls once. */
+void leat_yield(leat_loop *loop);
+
+/* Prepare, submit and await in one call. leat_recv returns the length or a negative status. */
+int leat_send(leat_loop *loop, int peer, uint64_t tag, const void *data, size_t length);
+int64_t leat_recv(leat_loop *loop, int peer, uint64_t tag, void *data, size_t capacity);
+
+/* ---- Memory ---- */
+
+/* Access 0 is local use only. LEAT_MIGRATABLE says that the pages may move, whatever their kind. */
+enum { LEAT_REMOTE_READ = 1, LEAT_REMOTE_WRITE = 2, LEAT_REMOTE_ATOMIC = 4, LEAT_MIGRATABLE = 8 };
+
+/* Pool memory, which peers on this host copy without a system call. 64-aligned, and usable with
+ * every loop of the world until finalize. NULL when memory is out. */
+void *leat_alloc(leat_loop *loop, size_t size, leat_memory_kind kind); /* [any] */
+void leat_free(void *data);                                            /* [any] */
+void leat_region_key(const leat_region *region, leat_key *key);        /* [any] */
+
+#ifdef __cplusplus
+}
+#endif
+#endif
