@@ -1,0 +1,65 @@
+# Builds the Criterion programs and makes each of their cases a CTest test.
+
+pkg_check_modules(CRITERION IMPORTED_TARGET GLOBAL criterion>=2.4)
+if(NOT CRITERION_FOUND)
+  message(FATAL_ERROR "The tests need Criterion. Run `scripts/setup test`, "
+    "or configure with -DBUILD_TESTING=OFF.")
+endif()
+
+set(LEAT_BIN_DIR ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+set(LEAT_TEST_BIN_DIR ${CMAKE_CURRENT_BINARY_DIR}/bin)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${LEAT_TEST_BIN_DIR})
+set(LEAT_HARNESS_DIR ${CMAKE_CURRENT_SOURCE_DIR}/tools/harness)
+
+add_library(leat_test_sanitizers OBJECT ${LEAT_HARNESS_DIR}/sanitizers.c)
+target_link_libraries(leat_test_sanitizers PUBLIC ${CMAKE_DL_LIBS})
+if(LEAT_SANITIZE MATCHES thread)
+  target_compile_definitions(leat_test_sanitizers PRIVATE UNDER_TSAN)
+endif()
+
+# leat_add_test(NAME SOURCES file... [INTERNAL] [LIBRARIES target...] [LABELS label...]
+#               [TIMEOUT seconds])
+#
+# Builds the target NAME, and registers each Test(suite, case) in it as NAME/suite/case.
+#   INTERNAL  links leat_objects, and so every internal function, instead of libleat.
+#   LABELS    `threads` marks what CI also runs under ThreadSanitizer.
+#   TIMEOUT   is for each case; the default is 60.
+# The sources see two strings: LEAT_BIN_DIR holds the tools and the examples, and LEAT_TEST_BIN_DIR
+# the programs built under tests/.
+function(leat_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "INTERNAL" "TIMEOUT" "SOURCES;LIBRARIES;LABELS")
+  if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
+    message(FATAL_ERROR "leat_add_test(${name}): no SOURCES, or stray '${arg_UNPARSED_ARGUMENTS}'")
+  endif()
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 60)
+  endif()
+  if(arg_INTERNAL)
+    set(library leat_objects)
+  else()
+    set(library leat)
+  endif()
+
+  add_executable(${name} ${arg_SOURCES})
+  add_dependencies(${name} leat-run)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(${name} PRIVATE
+    LEAT_BIN_DIR="${LEAT_BIN_DIR}" LEAT_TEST_BIN_DIR="${LEAT_TEST_BIN_DIR}")
+  target_link_libraries(${name} PRIVATE
+    ${arg_LIBRARIES} ${library} leat_test_sanitizers PkgConfig::CRITERION Threads::Threads)
+
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}-cases.cmake)
+  file(GENERATE OUTPUT ${script} CONTENT
+"include(\"${LEAT_HARNESS_DIR}/discover.cmake\")
+leat_discover(${name} \"$<TARGET_FILE:${name}>\" ${arg_TIMEOUT} \"${arg_LABELS}\")
+")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
+endfunction()
+
+foreach(folder support runtime mem net world tools)
+  # A glob rather than if(EXISTS), so that a build notices a folder that has appeared.
+  file(GLOB present CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
+  if(present)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,31 @@
+# Read by CTest: asks a Criterion program for its cases and adds a test for each, so that each has
+# a timeout and a verdict of its own.
+
+function(leat_discover name program timeout labels)
+  execute_process(COMMAND "${program}" --list --ascii
+    OUTPUT_VARIABLE listing ERROR_QUIET TIMEOUT 60)
+  string(REPLACE "\n" ";" lines "${listing}")
+
+  set(cases)
+  foreach(line IN LISTS lines)
+    if(line MATCHES "^([A-Za-z0-9_]+): [0-9]+ test")
+      set(suite ${CMAKE_MATCH_1})
+    elseif(line MATCHES "^[^ ]+ ([A-Za-z0-9_]+)")
+      list(APPEND cases ${suite}/${CMAKE_MATCH_1})
+    endif()
+  endforeach()
+
+  foreach(case IN LISTS cases)
+    add_test(${name}/${case} "${program}" --jobs 1 --filter ${case})
+    # Criterion exits 0 after a skip; only its closing line tells a skip from a pass.
+    set_tests_properties(${name}/${case} PROPERTIES
+      TIMEOUT ${timeout} LABELS "${labels}" SKIP_REGULAR_EXPRESSION "Synthesis: Tested: 0 ")
+  endforeach()
+
+  # A program that is missing, broken or empty must not pass for one without failures.
+  if(NOT cases)
+    add_test(${name}/lists_its_cases "${program}" --list)
+    set_tests_properties(${name}/lists_its_cases PROPERTIES
+      TIMEOUT ${timeout} LABELS "${labels}" PASS_REGULAR_EXPRESSION ": [0-9]+ test")
+  endif()
+endfunction()
