@@ -1,0 +1,12 @@
+# The examples use only what an installed Leat offers.
+
+add_executable(hello hello.c)
+target_link_libraries(hello PRIVATE Leat::leat)
+leat_strict_warnings(hello)
+
+add_executable(halo3d
+  halo3d/check.c halo3d/field.c halo3d/grid.c halo3d/halo.c halo3d/heat.c halo3d/main.c
+  halo3d/must.c halo3d/options.c)
+target_include_directories(halo3d PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(halo3d PRIVATE Leat::leat m)
+leat_strict_warnings(halo3d)

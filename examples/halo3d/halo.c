@@ -1,0 +1,108 @@
+/* One send and one receive for each of 6 faces, 12 edges and 8 corners.
+ *
+ * The futures are prepared once and submitted again in every step. One rank may be the neighbour
+ * on several sides, and a rank may be its own, so a message's tag is the direction that it travels.
+ * Messages match in order, so the tag need not name the step. */
+#include "examples/halo3d/halo.h"
+
+#include <stdlib.h>
+
+#include "examples/halo3d/must.h"
+
+/* A direction is three digits in base 3, one for each axis. */
+enum { DOWN, LEVEL, UP };
+enum { DIRECTIONS = 27, NOWHERE = 13, NEIGHBOURS = 26 };
+
+struct neighbour {
+    struct field *field;
+    struct box border; /* our cells that it needs */
+    struct box ghosts; /* its cells that we need */
+    double *outgoing, *incoming;
+    leat_future send, recv;
+};
+
+struct halo {
+    leat_loop *loop;
+    int count;
+    struct neighbour neighbours[NEIGHBOURS];
+    leat_future *members[2 * NEIGHBOURS];
+    leat_future exchange;
+};
+
+static int opposite(int direction)
+{
+    return DIRECTIONS - 1 - direction;
+}
+
+/* The block's outermost cells in a direction or, with a `beyond` of 1, those just past them. */
+static struct box side(struct box box, int direction, int beyond)
+{
+    for (int axis = X; axis < AXES; axis++, direction /= 3) {
+        if (direction % 3 == LEVEL)
+            continue;
+        box.from[axis] =
+            direction % 3 == DOWN ? box.from[axis] - beyond : box.to[axis] - 1 + beyond;
+        box.to[axis] = box.from[axis] + 1;
+    }
+    return box;
+}
+
+/* Runs as soon as this neighbour's cells are here, however late the others are. */
+static void unpack_on_arrival(leat_future *recv, void *arg)
+{
+    struct neighbour *neighbour = arg;
+    if (recv->status == 0)
+        field_unpack(neighbour->field, neighbour->ghosts, neighbour->incoming);
+}
+
+static void add_neighbour(struct halo *halo, const struct grid *grid, struct field *field,
+                          int direction)
+{
+    struct neighbour *n = &halo->neighbours[halo->count++];
+    n->field = field;
+    n->border = side(field->block, direction, 0);
+    n->ghosts = side(field->block, direction, 1);
+
+    /* A peer on this host copies from pool memory without a system call. */
+    size_t bytes = box_cells(n->border) * sizeof(double);
+    n->outgoing = must_allocate(leat_alloc(halo->loop, bytes, LEAT_HOST));
+    n->incoming = must_allocate(leat_alloc(halo->loop, bytes, LEAT_HOST));
+
+    int peer = grid_owner(grid, n->ghosts.from);
+    leat_prep_send(&n->send, peer, (uint64_t)direction, n->outgoing, bytes);
+    leat_prep_recv(&n->recv, peer, (uint64_t)opposite(direction), LEAT_EXACT, n->incoming, bytes);
+    leat_then(&n->recv, unpack_on_arrival, n);
+}
+
+struct halo *halo_create(leat_loop *loop, const struct grid *grid, struct field *field)
+{
+    struct halo *halo = must_allocate(calloc(1, sizeof *halo));
+    halo->loop = loop;
+    for (int direction = 0; direction < DIRECTIONS; direction++)
+        if (direction != NOWHERE && box_cells(field->block) > 0)
+            add_neighbour(halo, grid, field, direction);
+
+    /* Receives first, so that each message finds its buffer waiting. */
+    for (int i = 0; i < halo->count; i++) {
+        halo->members[i] = &halo->neighbours[i].recv;
+        halo->members[halo->count + i] = &halo->neighbours[i].send;
+    }
+    leat_prep_all(&halo->exchange, halo->members, 2 * halo->count);
+    return halo;
+}
+
+leat_future *halo_start(struct halo *halo)
+{
+    for (struct neighbour *n = halo->neighbours; n < halo->neighbours + halo->count; n++)
+        field_pack(n->field, n->border, n->outgoing);
+    return leat_submit(halo->loop, &halo->exchange);
+}
+
+void halo_destroy(struct halo *halo)
+{
+    for (struct neighbour *n = halo->neighbours; n < halo->neighbours + halo->count; n++) {
+        leat_free(n->outgoing);
+        leat_free(n->incoming);
+    }
+    free(halo);
+}
