@@ -201,18 +201,18 @@ static int run(struct job *job)
     return exit_status_of(job->ranks.each[culprit].wait_status);
 }
 
-/* Asks the ranks to end, and then what they left behind. A rank gets the chance to end its own
- * children first. */
+/* Asks the ranks to end, and then each generation that they leave behind. A process thus gets the
+ * chance to end its own children first. */
 static void ask_to_end(struct job *job)
 {
     int64_t deadline = now_ms() + GRACE_MS;
     ranks_signal(&job->ranks, (struct caught_signal){.number = SIGTERM});
     await_ranks(job, deadline);
 
-    if (job->ranks.running || job->childless || !process_signal_children(SIGTERM))
-        return;
-    while (!job->childless && step(job, deadline))
-        continue;
+    while (!job->childless && !job->abandoned && now_ms() < deadline) {
+        process_terminate_new_children();
+        step(job, deadline);
+    }
 }
 
 int job_run(const struct options *options, int relay)

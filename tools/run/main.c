@@ -33,7 +33,10 @@ static void fill_standard_streams(void)
 /* A shell leaves a script or a loop on Ctrl-C only if the running command dies of it. */
 static void die_of_interrupt(void)
 {
-    signals_restore();
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    sigprocmask(SIG_UNBLOCK, &interrupt, NULL);
     raise(SIGINT);
 }
 

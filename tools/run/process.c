@@ -5,7 +5,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <search.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +55,8 @@ bool process_is_exiting(pid_t pid)
     return proc_is_ours() && read_stat(pid, &stat) && (stat.flags & KERNEL_PF_EXITING);
 }
 
-int process_signal_children(int number)
+/* Returns for how many children `act` succeeded. */
+static int for_each_child(bool (*act)(pid_t child))
 {
     DIR *proc = proc_is_ours() ? opendir("/proc") : NULL;
     if (!proc)
@@ -64,11 +67,37 @@ int process_signal_children(int number)
     for (const struct dirent *entry; (entry = readdir(proc));) {
         pid_t pid = atoi(entry->d_name);
         struct process_stat stat;
-        if (pid > 0 && read_stat(pid, &stat) && stat.parent == self && kill(pid, number) == 0)
+        if (pid > 0 && read_stat(pid, &stat) && stat.parent == self && act(pid))
             reached++;
     }
     closedir(proc);
     return reached;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return (a > b) - (a < b);
+}
+
+/* Only once, because many programs take a second SIGTERM as an order to skip their clean-up. */
+static bool terminate_once(pid_t child)
+{
+    static void *told;
+    const void *id = (const void *)(intptr_t)child;
+    if (tfind(id, &told, compare_ids))
+        return false;
+    tsearch(id, &told, compare_ids);
+    return kill(child, SIGTERM) == 0;
+}
+
+void process_terminate_new_children(void)
+{
+    for_each_child(terminate_once);
+}
+
+static bool kill_child(pid_t child)
+{
+    return kill(child, SIGKILL) == 0;
 }
 
 void process_kill_descendants(void)
@@ -77,7 +106,7 @@ void process_kill_descendants(void)
     for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;) {
         if (reaped > 0)
             continue;
-        int killed = process_signal_children(SIGKILL);
+        int killed = for_each_child(kill_child);
         if (!killed) {
             report("some of the job's processes are left: another user owns them, or /proc does "
                    "not show them");

@@ -8,8 +8,8 @@
 /* True from the moment that a process starts to exit, which can be long before it can be reaped. */
 bool process_is_exiting(pid_t pid);
 
-/* Signals every child, adopted ones too, and returns how many it reached. */
-int process_signal_children(int number);
+/* Sends SIGTERM to each child, adopted ones too, that has not had it from an earlier call. */
+void process_terminate_new_children(void);
 
 /* Returns once all that may be killed have been reaped. */
 void process_kill_descendants(void);
