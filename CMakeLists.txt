@@ -16,6 +16,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Library.cmake)
+include(cmake/Install.cmake)
 
 add_subdirectory(tools)
 add_subdirectory(examples)
