@@ -1,6 +1,6 @@
 # Builds the Criterion programs and makes each of their cases a CTest test.
 
-pkg_check_modules(CRITERION IMPORTED_TARGET GLOBAL criterion>=2.4)
+pkg_check_modules(CRITERION IMPORTED_TARGET GLOBAL criterion)
 if(NOT CRITERION_FOUND)
   message(FATAL_ERROR "The tests need Criterion. Run `scripts/setup test`, "
     "or configure with -DBUILD_TESTING=OFF.")

@@ -1,0 +1,47 @@
+# Tests of what a user runs: the tools, the examples, the installed package and the scripts.
+
+add_executable(fake-rank fake_rank.c)
+target_include_directories(fake-rank PRIVATE ${PROJECT_SOURCE_DIR})
+
+# halo3d with one message spoilt, to show that its check can fail.
+get_target_property(halo3d_sources halo3d SOURCES)
+list(TRANSFORM halo3d_sources PREPEND ${PROJECT_SOURCE_DIR}/examples/)
+add_executable(halo3d-spoilt ${halo3d_sources} spoil_corner.c)
+target_include_directories(halo3d-spoilt PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(halo3d-spoilt PRIVATE leat m)
+target_link_options(halo3d-spoilt PRIVATE LINKER:--wrap=leat_prep_send)
+
+leat_add_test(launcher SOURCES command.c
+  run_binding.c run_endings.c run_options.c run_rounds.c run_signals.c run_surroundings.c)
+target_compile_definitions(launcher PRIVATE LEAT_VERSION_STRING="${PROJECT_VERSION}")
+add_dependencies(launcher fake-rank)
+
+leat_add_test(programs SOURCES command.c bench.c examples.c info.c killed.c TIMEOUT 120)
+add_dependencies(programs hello halo3d halo3d-spoilt leat-bench)
+if(TARGET leat-info)
+  add_dependencies(programs leat-info)
+endif()
+
+add_test(NAME programs/bench/json_is_valid_and_has_every_test
+  COMMAND ${CMAKE_COMMAND} -DBIN_DIR=${LEAT_BIN_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/bench_json.cmake)
+set_tests_properties(programs/bench/json_is_valid_and_has_every_test PROPERTIES TIMEOUT 120)
+
+# Adds a test for each test_* function of NAME.sh.
+function(add_shell_tests name)
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(STRINGS ${script} cases REGEX "^test_[a-z0-9_]+\\(\\)")
+  list(TRANSFORM cases REPLACE "^test_([a-z0-9_]+).*" "\\1")
+  foreach(case IN LISTS cases)
+    add_test(NAME ${name}/${case} COMMAND ${script} test_${case})
+    set_tests_properties(${name}/${case} PROPERTIES
+      TIMEOUT 120 SKIP_RETURN_CODE 77 ENVIRONMENT "SOURCE_DIR=${PROJECT_SOURCE_DIR};${ARGN}")
+  endforeach()
+endfunction()
+
+add_shell_tests(scripts)
+# A library built with a sanitizer is not one that an outside program could link as it is.
+if(NOT LEAT_SANITIZE)
+  add_shell_tests(install BINARY_DIR=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND}
+    CC=${CMAKE_C_COMPILER} LIBDIR=${CMAKE_INSTALL_LIBDIR} VERSION=${PROJECT_VERSION})
+endif()

@@ -1,0 +1,21 @@
+/* leat-bench's table. Its figures are not judged. */
+#include "tests/tools/command.h"
+
+COMMAND_SUITE(bench);
+
+Test(bench, the_table_has_a_row_for_every_test)
+{
+    static const char *const rows[] = {"\nlatency ", "\nrate ", "\nbandwidth ",
+                                       "\nget ",     "\nhalo ", "\nmatch"};
+    struct command *run = command_run("leat-run -n 2 --bind leat-bench --quick");
+    expect_status(run, 0);
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
+        expect_in(run->out, rows[i]);
+}
+
+Test(bench, says_that_it_needs_two_ranks)
+{
+    struct command *run = command_run("leat-bench --quick");
+    cr_expect_gt(run->status, 0);
+    expect_in(run->err, "ranks");
+}

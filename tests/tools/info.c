@@ -1,0 +1,46 @@
+/* leat-info. */
+#include <leat.h>
+
+#include "tests/tools/command.h"
+
+COMMAND_SUITE(info);
+
+Test(info, names_the_version_and_the_transports)
+{
+    struct command *run = command_run("leat-info");
+    expect_status(run, 0);
+    expect_in(run->out, leat_version());
+    expect_in(run->out, "shm");
+    expect_empty(run->err);
+}
+
+Test(info, lists_the_settings)
+{
+    struct command *run = command_run("leat-info --settings");
+    expect_status(run, 0);
+    expect_in(run->out, "LEAT_LOG");
+    expect_in(run->out, "LEAT_SPIN");
+    expect_in(run->out, "LEAT_TRANSPORTS");
+}
+
+Test(info, a_bad_value_fails_and_names_the_setting)
+{
+    struct command *run = command_run("LEAT_SPIN=fast leat-info 2>&1");
+    cr_expect_gt(run->status, 0);
+    expect_in(run->out, "LEAT_SPIN");
+    expect_in(run->out, "fast");
+}
+
+Test(info, an_unknown_name_draws_a_warning)
+{
+    struct command *run = command_run("LEAT_SPINN=0 leat-info");
+    expect_status(run, 0);
+    expect_in(run->err, "LEAT_SPINN");
+}
+
+Test(info, an_unknown_option_fails)
+{
+    struct command *run = command_run("leat-info --fast");
+    cr_expect_gt(run->status, 0);
+    cr_expect_neq(run->err[0], '\0');
+}
