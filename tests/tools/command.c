@@ -14,8 +14,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_LINE = 2048 };
-
 static struct command current;
 static char scratch[] = "/tmp/tools-test-XXXXXX";
 
@@ -42,7 +40,7 @@ void command_tear_down(void)
 }
 
 /* A session leader that opens a terminal makes it its own. */
-static _Noreturn void become_shell(const char *line, int input, const char *terminal)
+static _Noreturn void become_shell(int input, const char *terminal)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setsid();
@@ -59,7 +57,7 @@ static _Noreturn void become_shell(const char *line, int input, const char *term
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 
-    execl("/bin/sh", "sh", "-c", line, (char *)NULL);
+    execl("/bin/sh", "sh", "-c", current.line, (char *)NULL);
     _exit(127);
 }
 
@@ -70,23 +68,23 @@ static int open_capture(void)
     return fd;
 }
 
-static void start(const char *line, int input, const char *terminal)
+static void start(int input, const char *terminal)
 {
     current.out_fd = open_capture();
     current.err_fd = open_capture();
     current.pid = fork();
     if (current.pid == 0)
-        become_shell(line, input, terminal);
+        become_shell(input, terminal);
     cr_assert_gt(current.pid, 0);
 }
 
 static struct command *start_on_pipe(const char *format, va_list arguments)
 {
-    char line[MAX_LINE];
     int input[2] = {-1, -1};
-    cr_assert_lt(vsnprintf(line, sizeof line, format, arguments), MAX_LINE);
+    int length = vsnprintf(current.line, sizeof current.line, format, arguments);
+    cr_assert_lt(length, (int)sizeof current.line);
     cr_assert_eq(pipe2(input, O_CLOEXEC), 0);
-    start(line, input[0], NULL);
+    start(input[0], NULL);
     close(input[0]);
     current.input = input[1];
     return &current;
@@ -107,7 +105,8 @@ struct command *command_start_on_terminal(const char *line)
     if (current.input < 0)
         cr_skip_test("no pseudo-terminals here");
     cr_assert(grantpt(current.input) == 0 && unlockpt(current.input) == 0);
-    start(line, -1, ptsname(current.input));
+    snprintf(current.line, sizeof current.line, "%s", line);
+    start(-1, ptsname(current.input));
     return &current;
 }
 
@@ -189,4 +188,33 @@ int occurrences(const char *text, const char *part)
     for (; (text = strstr(text, part)); text += strlen(part))
         count++;
     return count;
+}
+
+void expect_status(const struct command *command, int expected)
+{
+    cr_expect_eq(command->status, expected, "%s\ngave status %d, not %d:\n%s%s", command->line,
+                 command->status, expected, command->out, command->err);
+}
+
+void expect_times(const char *text, const char *part, int times)
+{
+    cr_expect_eq(occurrences(text, part), times, "%s\nshould give %d of '%s', but gave:\n%s",
+                 current.line, times, part, text);
+}
+
+void expect_in(const char *text, const char *part)
+{
+    cr_expect_gt(occurrences(text, part), 0, "%s\nshould give '%s', but gave:\n%s", current.line,
+                 part, text);
+}
+
+void expect_text(const char *text, const char *expected)
+{
+    cr_expect_eq(strcmp(text, expected), 0, "%s\nshould give just '%s', but gave:\n%s",
+                 current.line, expected, text);
+}
+
+void expect_empty(const char *text)
+{
+    expect_text(text, "");
 }

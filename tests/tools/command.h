@@ -11,6 +11,7 @@ struct command {
     int input;  /* its standard input; on a terminal, the keyboard */
     int status; /* once finished: the exit status, or minus the signal that killed it */
     int out_fd, err_fd;
+    char line[2048];
     char out[1 << 16], err[1 << 16];
 };
 
@@ -32,13 +33,11 @@ void command_finish_eventually(struct command *command);
 
 int occurrences(const char *text, const char *part);
 
-#define expect_status(command, expected)                                                    \
-    cr_expect_eq((command)->status, expected, "status %d, not %d\n%s%s", (command)->status, \
-                 expected, (command)->out, (command)->err)
-#define expect_times(text, part, times) \
-    cr_expect_eq(occurrences(text, part), times, "expected %d of '%s' in:\n%s", times, part, text)
-#define expect_in(text, part) \
-    cr_expect_gt(occurrences(text, part), 0, "expected '%s' in:\n%s", part, text)
-#define expect_empty(text) cr_expect_eq((text)[0], '\0', "expected nothing, but got:\n%s", text)
+/* A miss fails the case, shows the text, and lets the case go on. */
+void expect_status(const struct command *command, int expected);
+void expect_times(const char *text, const char *part, int times);
+void expect_in(const char *text, const char *part);
+void expect_text(const char *text, const char *expected);
+void expect_empty(const char *text);
 
 #endif

@@ -8,7 +8,7 @@ Test(hello, greets_itself_without_a_launcher)
 {
     struct command *run = command_run("hello");
     expect_status(run, 0);
-    cr_expect_str_eq(run->out, "rank 0 of 1: hello from rank 0\n");
+    expect_text(run->out, "rank 0 of 1: hello from rank 0\n");
     expect_empty(run->err);
 }
 

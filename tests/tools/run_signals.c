@@ -81,7 +81,7 @@ Test(signals, rank_0_may_read_the_terminal)
     struct command *run = command_start_on_terminal("exec leat-run -n 2 head -n 1");
     command_type(run, "x\n");
     command_finish(run);
-    cr_expect_str_eq(run->out, "x\n");
+    expect_text(run->out, "x\n");
 }
 
 Test(signals, ranks_start_with_what_the_caller_blocked_and_ignored)

@@ -7,7 +7,7 @@ Test(surroundings, each_rank_knows_its_number_and_the_size_of_the_job)
 {
     struct command *run =
         command_run("LEAT_RANK=9 leat-run -n 3 sh -c 'echo $LEAT_RANK/$LEAT_RANKS' | sort");
-    cr_expect_str_eq(run->out, "0/3\n1/3\n2/3\n");
+    expect_text(run->out, "0/3\n1/3\n2/3\n");
     expect_empty(run->err);
 }
 
