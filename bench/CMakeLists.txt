@@ -1,0 +1,28 @@
+# leat-bench, and the same program built on each peer library.
+
+file(GLOB driver_sources CONFIGURE_DEPENDS *.c kernels/*.c)
+# GCC vectorizes the loops that write and read faces only at this level.
+set_source_files_properties(payload.c PROPERTIES COMPILE_OPTIONS -O3)
+
+# Builds NAME-bench from the driver and the backend in the folder NAME.
+function(add_bench name library)
+  file(GLOB backend_sources CONFIGURE_DEPENDS ${name}/*.c)
+  add_executable(${name}-bench ${ARGN} ${driver_sources} ${backend_sources})
+  target_include_directories(${name}-bench PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(${name}-bench PRIVATE BENCH_BACKEND_OPS="bench/${name}/ops.h")
+  target_link_libraries(${name}-bench PRIVATE ${library})
+  leat_strict_warnings(${name}-bench)
+endfunction()
+
+add_bench(leat leat)
+install(TARGETS leat-bench)
+
+# The peers are optional, and are built only when named.
+pkg_check_modules(BENCH_UCX QUIET IMPORTED_TARGET ucx)
+if(BENCH_UCX_FOUND)
+  add_bench(ucx PkgConfig::BENCH_UCX EXCLUDE_FROM_ALL)
+endif()
+pkg_check_modules(BENCH_MPI QUIET IMPORTED_TARGET ompi-c)
+if(BENCH_MPI_FOUND)
+  add_bench(mpi PkgConfig::BENCH_MPI EXCLUDE_FROM_ALL)
+endif()
