@@ -1,0 +1,151 @@
+/* Await, in the way that suits its caller. */
+#include "runtime/coroutine.h"
+#include "runtime/error.h"
+#include "runtime/future.h"
+#include "runtime/idle.h"
+
+enum { NONE_YET = -ETIMEDOUT };
+
+static int wait_in_coroutine(leat_future *const *futures, int count, int64_t deadline)
+{
+    for (;;) {
+        int status = coroutine_wait(this_thread.coroutine, futures, count, deadline);
+        if (status < 0)
+            return status;
+        int index = futures_first_complete(futures, count);
+        if (index != NONE_YET || (deadline != NEVER && clock_now() >= deadline))
+            return index;
+    }
+}
+
+/* Takes the free loops among those that the waiter visits. */
+static bool borrow(const struct waiter *waiter)
+{
+    bool took = false;
+
+    for (int i = 0; i < waiter->link_count; i++)
+        took |= thread_borrow(waiter->links[i].loop);
+    return took;
+}
+
+static int poll_and_sleep(struct waiter *waiter, const struct settings *settings, int64_t deadline)
+{
+    struct idle idle = {0};
+
+    for (;;) {
+        borrow(waiter);
+        int did = thread_poll();
+        int index = futures_first_complete(waiter->futures, waiter->count);
+        if (index != NONE_YET || (deadline != NEVER && clock_now() >= deadline))
+            return index;
+        if (did) {
+            idle = (struct idle){0};
+        } else if (idle_should_sleep(&idle, settings)) {
+            waiter_want_wake(waiter, this_thread.held);
+            if (futures_first_complete(waiter->futures, waiter->count) == NONE_YET &&
+                !borrow(waiter))
+                idle_sleep(&idle, settings, &waiter->woken, deadline);
+        }
+    }
+}
+
+static int wait_in_thread(leat_future *const *futures, int count, int64_t deadline)
+{
+    struct waiter waiter;
+
+    if (waiter_begin(&waiter, futures, count, NULL) < 0)
+        return error_set(-ENOMEM, "await: no memory to wait on so many loops");
+
+    /* With no loop to visit and none held, every future has completed meanwhile. */
+    const leat_loop *loop = waiter.link_count ? waiter.links[0].loop : this_thread.held;
+    int index = loop ? poll_and_sleep(&waiter, loop->settings, deadline)
+                     : futures_first_complete(futures, count);
+    waiter_end(&waiter);
+    if (unlikely(this_thread.keeps_borrowed))
+        thread_return_borrowed();
+    return index;
+}
+
+/* Returns an index, NONE_YET, or another status if it cannot wait. */
+static NOINLINE int wait_for_any(leat_future *const *futures, int count, int64_t timeout)
+{
+    int64_t deadline = clock_after(timeout);
+
+    return this_thread.coroutine ? wait_in_coroutine(futures, count, deadline)
+                                 : wait_in_thread(futures, count, deadline);
+}
+
+static int check_caller(void)
+{
+    if (unlikely(this_thread.polling && !this_thread.coroutine))
+        return error_set(-EDEADLK, "await: not allowed inside a callback; use leat_then, or run "
+                                   "the code as a coroutine");
+    return 0;
+}
+
+static int check_future(const struct future *future)
+{
+    if (unlikely(!future))
+        return error_set(-EINVAL, "await: the future is NULL");
+    if (unlikely(future->callback))
+        return error_set(-EINVAL, "await: the future has a callback, which is its one consumer");
+    if (unlikely(!future_loop(future))) {
+        future_report(future, -EINVAL);
+        return -EINVAL;
+    }
+    return 0;
+}
+
+int leat_await_for(leat_future *f, int64_t timeout)
+{
+    struct future *future = future_of(f);
+    int status = check_caller();
+
+    if (status < 0 || (status = check_future(future)) < 0)
+        return status;
+    status = future_status(future);
+    if (status == LEAT_PENDING) {
+        int index = wait_for_any(&f, 1, timeout);
+        if (index < 0)
+            return index == NONE_YET ? LEAT_PENDING : index;
+        status = future_status(future);
+    }
+    if (unlikely(status < 0))
+        future_report(future, status);
+    return status;
+}
+
+int leat_await(leat_future *f)
+{
+    return leat_await_for(f, LEAT_FOREVER);
+}
+
+int await_new(leat_loop *loop, leat_future *f)
+{
+    int status = check_caller();
+
+    return status < 0 ? status : leat_await(leat_submit(loop, f));
+}
+
+int leat_await_any(leat_future *const *futures, int count, int64_t timeout)
+{
+    int status = check_caller(), given = 0;
+
+    for (int i = 0; status == 0 && futures && i < count; i++) {
+        given += futures[i] != NULL;
+        status = futures[i] ? check_future(future_of(futures[i])) : 0;
+    }
+    if (status < 0)
+        return status;
+    if (!given)
+        return error_set(-EINVAL, "leat_await_any: there is no future to wait for");
+
+    int index = futures_first_complete(futures, count);
+    if (index == NONE_YET)
+        index = wait_for_any(futures, count, timeout);
+    if (index == NONE_YET)
+        return error_set(-ETIMEDOUT, "leat_await_any: no future completed in time");
+    if (index >= 0 && future_status(future_of(futures[index])) < 0)
+        future_report(future_of(futures[index]), future_status(future_of(futures[index])));
+    return index;
+}

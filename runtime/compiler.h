@@ -1,0 +1,54 @@
+/* What the code needs from the compiler and the processor beyond C11. */
+#ifndef LEAT_RUNTIME_COMPILER_H
+#define LEAT_RUNTIME_COMPILER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define COLD __attribute__((cold, noinline))
+#define NOINLINE __attribute__((noinline))
+#define PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
+
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+#define load_relaxed(word) atomic_load_explicit(word, memory_order_relaxed)
+#define load_acquire(word) atomic_load_explicit(word, memory_order_acquire)
+#define store_relaxed(word, value) atomic_store_explicit(word, value, memory_order_relaxed)
+#define store_release(word, value) atomic_store_explicit(word, value, memory_order_release)
+
+enum { CACHE_LINE = 64 };
+
+/* Orders earlier stores before later loads. */
+static inline void full_fence(void)
+{
+#if defined(__x86_64__)
+    /* Cheaper than the mfence that some compilers pick, and clear of the red zone. */
+    __asm__ volatile("lock orl $0, -132(%%rsp)" ::: "memory", "cc");
+#else
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
+static inline size_t min_size(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* `unit` is a power of two. */
+static inline size_t round_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) & ~(unit - 1);
+}
+
+/* Whether `length` bytes at `offset` lie within `size`, safe from overflow. */
+static inline bool range_fits(uint64_t offset, uint64_t length, uint64_t size)
+{
+    return offset <= size && length <= size - offset;
+}
+
+#endif

@@ -1,0 +1,280 @@
+/* A coroutine lives at the top of its own stack, from its first turn until its body returns. */
+#include "runtime/coroutine.h"
+
+#include "runtime/context.h"
+#include "runtime/error.h"
+#include "runtime/future.h"
+#include "runtime/idle.h"
+#include "runtime/sanitizer.h"
+
+#define FINISH_GRACE (5 * SECOND)
+
+enum coroutine_state { READY, RUNNING, PARKED, RETURNED };
+
+struct coroutine {
+    struct task turn;
+    enum coroutine_state state;
+    void *context, *loop_context;
+    leat_loop *loop;
+    struct future *future;
+    int result;
+    bool dropped;
+    char *stack;
+    struct list node;
+
+    struct waiter *waiter; /* what it awaits, if anything */
+    struct timer deadline;
+    struct task remote_wake;
+
+    /* For the sanitizers. */
+    void *fiber, *loop_fiber;
+    const void *loop_stack;
+    size_t loop_stack_size;
+};
+
+struct body {
+    leat_body *function;
+    void *arg;
+    struct coroutine *coroutine; /* NULL until its first turn */
+};
+
+FUTURE_ARGUMENTS(body_of, struct body);
+
+static void suspend(struct coroutine *coroutine, enum coroutine_state state)
+{
+    void *fake_stack = NULL;
+
+    coroutine->state = state;
+    asan_start_switch(state == RETURNED ? NULL : &fake_stack, coroutine->loop_stack,
+                      coroutine->loop_stack_size);
+    tsan_fiber_switch(coroutine->loop_fiber);
+    context_switch(&coroutine->context, coroutine->loop_context);
+    asan_finish_switch(fake_stack, &coroutine->loop_stack, &coroutine->loop_stack_size);
+}
+
+static void entry(void *arg)
+{
+    struct coroutine *coroutine = arg;
+    const struct body *body = body_of(coroutine->future);
+
+    asan_finish_switch(NULL, &coroutine->loop_stack, &coroutine->loop_stack_size);
+    coroutine->result = body->function(coroutine->loop, body->arg);
+    suspend(coroutine, RETURNED);
+}
+
+static void retire(struct coroutine *coroutine, int result)
+{
+    struct future *future = coroutine->future;
+
+    list_remove(&coroutine->node);
+    tsan_fiber_destroy(coroutine->fiber);
+    stack_return(&coroutine->loop->stacks, coroutine->stack);
+    future_return(future, result);
+}
+
+static void on_turn(struct task *task)
+{
+    struct coroutine *coroutine = CONTAINER_OF(task, struct coroutine, turn);
+    void *fake_stack = NULL;
+
+    if (unlikely(coroutine->dropped)) {
+        retire(coroutine, -ECANCELED);
+        return;
+    }
+    coroutine->state = RUNNING;
+    this_thread.coroutine = coroutine;
+    asan_start_switch(&fake_stack, coroutine->stack, coroutine->loop->stacks.size);
+    coroutine->loop_fiber = tsan_fiber_current();
+    tsan_fiber_switch(coroutine->fiber);
+    context_switch(&coroutine->loop_context, coroutine->context);
+    asan_finish_switch(fake_stack, NULL, NULL);
+    this_thread.coroutine = NULL;
+    if (coroutine->state == RETURNED)
+        retire(coroutine, coroutine->result);
+}
+
+void coroutine_wake(struct coroutine *coroutine)
+{
+    if (coroutine->state != PARKED)
+        return;
+    coroutine->state = READY;
+    loop_schedule(coroutine->loop, &coroutine->turn, on_turn);
+}
+
+static void on_remote_wake(struct task *task)
+{
+    coroutine_wake(CONTAINER_OF(task, struct coroutine, remote_wake));
+}
+
+static void on_deadline(struct timer *timer)
+{
+    coroutine_wake(CONTAINER_OF(timer, struct coroutine, deadline));
+}
+
+/* The stack is taken only now, so that the loop may change threads until then. */
+static void on_first_turn(struct task *task)
+{
+    struct future *future = CONTAINER_OF(task, struct future, task);
+    leat_loop *loop = future_loop(future);
+
+    if (future->cancel_status) {
+        future_end(future, -ECANCELED, NULL);
+        return;
+    }
+    loop->counters[COUNTER_COROUTINE_STACKS_CREATED] += !loop->stacks.count;
+    char *stack = stack_take(&loop->stacks);
+    if (!stack) {
+        future_end(future, -ENOMEM,
+                   "cannot map its stack; check LEAT_STACK_SIZE, ulimit -v and vm.max_map_count");
+        return;
+    }
+
+    char *top = stack + loop->stacks.size - round_up(sizeof(struct coroutine), CACHE_LINE);
+    struct coroutine *coroutine = (struct coroutine *)top;
+    *coroutine = (struct coroutine){.loop = loop,
+                                    .future = future,
+                                    .stack = stack,
+                                    .remote_wake.run = on_remote_wake,
+                                    .fiber = tsan_fiber_create()};
+    coroutine->context = context_make(top, entry, coroutine);
+    body_of(future)->coroutine = coroutine;
+    list_append(&loop->coroutines, &coroutine->node);
+    loop->counters[COUNTER_COROUTINE_STARTS]++;
+    on_turn(&coroutine->turn);
+}
+
+static void coroutine_start(struct future *future)
+{
+    body_of(future)->coroutine = NULL;
+    if (body_of(future)->function)
+        loop_schedule(future_loop(future), &future->task, on_first_turn);
+    else
+        future_end(future, -EINVAL, "the body is NULL");
+}
+
+/* Wakes it so that it cancels what it awaits, from its own stack and not from inside this call. */
+static int coroutine_cancel(struct future *future)
+{
+    struct coroutine *coroutine = body_of(future)->coroutine;
+
+    if (!coroutine)
+        return 0;
+    coroutine_wake(coroutine);
+    return LEAT_PENDING;
+}
+
+static const struct operation coroutine_operation = {
+    .name = "coroutine",
+    .waits_for = "its body to return",
+    .start = coroutine_start,
+    .cancel = coroutine_cancel,
+};
+
+leat_future *leat_prep_coroutine(leat_future *f, leat_body *body, void *arg)
+{
+    struct future *future = future_prepare(f, &coroutine_operation);
+
+    if (future)
+        *body_of(future) = (struct body){.function = body, .arg = arg};
+    return f;
+}
+
+/* A future that can wake the coroutine directly: pending, and on the same loop. */
+static struct future *local_future(const struct coroutine *coroutine, int index)
+{
+    struct future *future = future_of(coroutine->waiter->futures[index]);
+
+    if (future && future_status(future) == LEAT_PENDING && future_loop(future) == coroutine->loop)
+        return future;
+    return NULL;
+}
+
+static int attach(struct coroutine *coroutine)
+{
+    for (int i = 0; i < coroutine->waiter->count; i++) {
+        struct future *future = local_future(coroutine, i);
+        if (!future)
+            continue;
+        if (future->parked && future->parked != coroutine)
+            return error_set(-EBUSY, "await: another coroutine awaits this future already");
+        future->parked = coroutine;
+    }
+    coroutine->waiter->task = &coroutine->remote_wake;
+    waiter_want_wake(coroutine->waiter, coroutine->loop);
+    return 0;
+}
+
+static void detach(struct coroutine *coroutine)
+{
+    struct waiter *waiter = coroutine->waiter;
+
+    for (int i = 0; i < waiter->count; i++) {
+        struct future *future = local_future(coroutine, i);
+        if (future && future->parked == coroutine)
+            future->parked = NULL;
+    }
+    timer_stop(&coroutine->loop->timers, &coroutine->deadline);
+    waiter_end(waiter);
+    if (waiter->link_count)
+        loop_enter(coroutine->loop); /* a late remote wake must not stay in the inbox */
+    coroutine->waiter = NULL;
+}
+
+int coroutine_wait(struct coroutine *coroutine, leat_future *const *futures, int count,
+                   int64_t deadline)
+{
+    struct waiter waiter;
+
+    for (int i = 0; unlikely(coroutine->future->cancel_status) && i < count; i++)
+        if (futures[i])
+            leat_cancel(futures[i]);
+    if (waiter_begin(&waiter, futures, count, coroutine->loop) < 0)
+        return error_set(-ENOMEM, "await: no memory to wait on so many loops");
+    coroutine->waiter = &waiter;
+
+    int status = attach(coroutine);
+    if (status == 0 && futures_first_complete(futures, count) < 0) {
+        if (deadline != NEVER)
+            timer_start(&coroutine->loop->timers, &coroutine->deadline, deadline, on_deadline);
+        suspend(coroutine, PARKED);
+    }
+    detach(coroutine);
+    return status;
+}
+
+void leat_yield(leat_loop *loop)
+{
+    struct coroutine *coroutine = this_thread.coroutine;
+
+    if (coroutine) {
+        loop_schedule(coroutine->loop, &coroutine->turn, on_turn);
+        suspend(coroutine, READY);
+    } else if (!this_thread.polling && loop && loop_is_mine(loop)) {
+        loop_poll(loop, LOOP_BUDGET);
+    }
+}
+
+static bool none_left(void *arg)
+{
+    return list_empty(&((leat_loop *)arg)->coroutines);
+}
+
+void coroutines_finish(leat_loop *loop)
+{
+    /* Again and again, since those that are left may start others. */
+    for (int64_t end = clock_after(FINISH_GRACE); !none_left(loop);) {
+        bool patient = clock_now() < end;
+        loop_enter(loop);
+        LIST_FOR_EACH (node, &loop->coroutines) {
+            struct coroutine *coroutine = CONTAINER_OF(node, struct coroutine, node);
+            future_cancel(coroutine->future, -ECANCELED);
+            /* One that awaits lends its stack to a future, so only one that yields is dropped. */
+            if (!patient && !coroutine->waiter && !coroutine->dropped) {
+                log_write(&loop->log, LOG_WARN,
+                          "a cancelled coroutine keeps yielding and has not returned; dropping it");
+                coroutine->dropped = true;
+            }
+        }
+        idle_poll_until(none_left, loop, clock_after(10 * MILLISECOND));
+    }
+}

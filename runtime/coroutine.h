@@ -1,0 +1,21 @@
+/* Stackful coroutines. Each runs as a task of its loop, on the thread that began it. */
+#ifndef LEAT_RUNTIME_COROUTINE_H
+#define LEAT_RUNTIME_COROUTINE_H
+
+#include "leat.h"
+
+struct coroutine;
+
+/* Readies it if it is parked. */
+void coroutine_wake(struct coroutine *coroutine);
+
+/* Parks the running coroutine until one of the futures completes or the deadline passes. It may
+ * return sooner. Returns 0, or a status and the last error if it cannot wait. */
+int coroutine_wait(struct coroutine *coroutine, leat_future *const *futures, int count,
+                   int64_t deadline);
+
+/* Cancels the loop's unfinished coroutines and polls until they have returned. Any that go on for
+ * seconds are dropped where they stand. */
+void coroutines_finish(leat_loop *loop);
+
+#endif

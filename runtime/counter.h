@@ -1,0 +1,38 @@
+/* Every counter of a loop. Only the holder writes them. */
+#ifndef LEAT_RUNTIME_COUNTER_H
+#define LEAT_RUNTIME_COUNTER_H
+
+#define COUNTERS(X)                                         \
+    X(LOOP_SUBMITS, "loop.submits")                         \
+    X(LOOP_REMOTE_SUBMITS, "loop.remote_submits")           \
+    X(LOOP_CALLBACKS, "loop.callbacks")                     \
+    X(LOOP_KERNEL_POLLS, "loop.kernel_polls")               \
+    X(LOOP_SLEEPS, "loop.sleeps")                           \
+    X(COROUTINE_STARTS, "coroutine.starts")                 \
+    X(COROUTINE_STACKS_CREATED, "coroutine.stacks_created") \
+    X(POOL_SEGMENTS_CREATED, "pool.segments_created")       \
+    X(POOL_SEGMENTS_RELEASED, "pool.segments_released")     \
+    X(NET_PEERS, "net.peers")                               \
+    X(NET_PEERS_LOST, "net.peers_lost")                     \
+    X(NET_SENDS_INLINE, "net.sends_inline")                 \
+    X(NET_SENDS_EAGER, "net.sends_eager")                   \
+    X(NET_SENDS_RENDEZVOUS, "net.sends_rendezvous")         \
+    X(NET_SENDS_DELAYED, "net.sends_delayed")               \
+    X(NET_RECEIVES, "net.receives")                         \
+    X(NET_UNEXPECTED, "net.unexpected")                     \
+    X(NET_UNEXPECTED_BYTES, "net.unexpected_bytes")         \
+    X(NET_ANNOUNCED_BYTES, "net.announced_bytes")           \
+    X(NET_GETS, "net.gets")                                 \
+    X(NET_PUTS, "net.puts")                                 \
+    X(NET_COLLECTIVES, "net.collectives")                   \
+    X(NET_BYTES_MAPPED, "net.bytes_mapped")                 \
+    X(NET_BYTES_DIRECT, "net.bytes_direct")                 \
+    X(NET_BYTES_STREAMED, "net.bytes_streamed")             \
+    X(NET_BYTES_HELPED, "net.bytes_helped")                 \
+    X(SHM_DOORBELLS, "shm.doorbells")                       \
+    X(SHM_RINGS_RETIRED, "shm.rings_retired")
+
+#define COUNTER_ENUMERATOR(id, name) COUNTER_##id,
+enum counter { COUNTERS(COUNTER_ENUMERATOR) COUNTER_COUNT };
+
+#endif

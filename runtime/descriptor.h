@@ -1,0 +1,15 @@
+/* Descriptors that a forked child must not keep. A socket left open in a child would hide its
+ * parent's death from the peers, so an at-fork handler closes all that are listed here. */
+#ifndef LEAT_RUNTIME_DESCRIPTOR_H
+#define LEAT_RUNTIME_DESCRIPTOR_H
+
+/* Holds off forks until descriptor_adopt, so that none falls between the two. */
+void descriptor_begin(void);
+
+/* Takes the result of the call that made a descriptor. Returns the descriptor or -errno. */
+int descriptor_adopt(int result);
+
+/* Does nothing for a negative `fd`. */
+void descriptor_close(int fd);
+
+#endif

@@ -1,0 +1,64 @@
+/* Reading a loop's pending futures and counters. */
+#include "runtime/dump.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime/error.h"
+#include "runtime/future.h"
+
+#define COUNTER_NAME(id, name) name,
+static const char *const counter_names[COUNTER_COUNT] = {COUNTERS(COUNTER_NAME)};
+
+static const char *waits_for(const struct future *future)
+{
+    if (future->phase == FUTURE_CLAIMED)
+        return "its turn in a group";
+    return future->reason ? future->reason : future->operation->waits_for;
+}
+
+void dump_futures(const leat_loop *loop, int fd)
+{
+    uint32_t shown = 0;
+    char what[200];
+
+    dprintf(fd, "pending futures: %zu\n", leat_pending(loop));
+    for (uint32_t slot = 0; slot < loop->futures.size && shown < DUMP_LIMIT; slot++) {
+        const struct future *future = table_get(&loop->futures, slot);
+        if (!future)
+            continue;
+        future_describe(future, what, sizeof what);
+        dprintf(fd, "  %p %s: waits for %s%s\n", (const void *)future, what, waits_for(future),
+                future->cancel_status ? "; a cancel was requested" : "");
+        shown++;
+    }
+    if (shown < loop->futures.used)
+        dprintf(fd, "  and %" PRIu32 " more\n", loop->futures.used - shown);
+    dprintf(fd, "continuations ready to run: %zu\n", loop->ready.count);
+}
+
+void dump_counters(const leat_loop *loop, int fd)
+{
+    dprintf(fd, "counters:\n");
+    for (int i = 0; i < COUNTER_COUNT; i++)
+        dprintf(fd, "  %-26s %" PRIu64 "\n", counter_names[i], loop->counters[i]);
+}
+
+int leat_counter(leat_loop *loop, const char *name, uint64_t *value)
+{
+    int status = loop_check_holder(loop, "leat_counter");
+
+    if (status < 0)
+        return status;
+    if (!name || !value)
+        return error_set(-EINVAL, "leat_counter: the name or the value is NULL");
+    for (int i = 0; i < COUNTER_COUNT; i++) {
+        if (strcmp(name, counter_names[i]) == 0) {
+            *value = loop->counters[i];
+            return 0;
+        }
+    }
+    return error_set(-ENOENT, "leat_counter: there is no counter %.100s; leat_dump lists them",
+                     name);
+}

@@ -1,0 +1,13 @@
+/* The runtime's part of leat_dump. */
+#ifndef LEAT_RUNTIME_DUMP_H
+#define LEAT_RUNTIME_DUMP_H
+
+#include "leat.h"
+
+/* Lists of what is pending stop at this many lines. */
+enum { DUMP_LIMIT = 1000 };
+
+void dump_futures(const leat_loop *loop, int fd);
+void dump_counters(const leat_loop *loop, int fd);
+
+#endif

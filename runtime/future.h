@@ -1,0 +1,165 @@
+/* The inside of a future, and the life that every operation shares:
+ *
+ *   claim    on the submitting thread: it becomes pending and gets its serial
+ *   adopt    on the holder: it enters the loop's table, where cancels and finalize find it
+ *   start    the operation begins; a group's member may wait for its turn before this
+ *   end      the operation gives its result, exactly once
+ *   publish  the status is stored, at once or just before the callback */
+#ifndef LEAT_RUNTIME_FUTURE_H
+#define LEAT_RUNTIME_FUTURE_H
+
+#include <errno.h>
+
+#include "runtime/loop.h"
+
+struct future;
+
+/* What one kind of future does. All but `claim` and `describe` run on the holder. */
+struct operation {
+    const char *name;
+    const char *waits_for; /* why it is pending, unless the future has a reason of its own */
+    /* Calls future_end, now or later. */
+    void (*start)(struct future *future);
+    /* For a started future; returns what leat_cancel does. NULL: it is always too late. */
+    int (*cancel)(struct future *future);
+    /* Optional. Writes the arguments in words, without following their pointers. */
+    void (*describe)(const struct future *future, char *text, size_t size);
+    /* Optional, each after the step of the same name. */
+    void (*claim)(struct future *future, unsigned depth);
+    void (*adopt)(struct future *future);
+    /* Optional. Ends, in the operation's own way, a future that will never start. */
+    void (*discard)(struct future *future, int status);
+};
+
+enum future_phase { FUTURE_CLAIMED, FUTURE_STARTED, FUTURE_ENDED };
+
+struct future {
+    _Atomic int32_t status;
+    int32_t peer;
+    uint64_t tag;
+    size_t length;
+
+    /* Set by preparing and refining. */
+    const struct operation *operation;
+    leat_callback *callback;
+    void *callback_arg;
+    int64_t timeout;
+    uint8_t kind;
+    bool internal; /* the library's own: not counted as pending */
+
+    /* One submission. A cancel from another thread reads the three atomics. */
+    uint8_t phase;
+    _Atomic uint32_t slot;
+    _Atomic(leat_loop *) loop; /* NULL until first submitted */
+    _Atomic uint64_t serial;
+    int32_t cancel_status; /* what the first cancel asked it to end with, or 0 */
+    int32_t result;        /* the status, while the callback waits its turn */
+    const char *reason;    /* static text: why it waits, or why it failed */
+    struct future *group;
+    struct coroutine *parked;
+    struct task task; /* for the inbox, then for the operation's use, then for the callback */
+    struct timer timer;
+
+    uint64_t arguments[11];
+};
+
+_Static_assert(sizeof(struct future) == sizeof(leat_future), "the public size is fixed");
+_Static_assert(offsetof(struct future, length) == offsetof(leat_future, length), "shared fields");
+
+/* Defines `type *name(future)`, an operation's view of its arguments. */
+#define FUTURE_ARGUMENTS(name, type)                                                      \
+    _Static_assert(sizeof(type) <= sizeof(((struct future *)0)->arguments), "too large"); \
+    static inline type *name(const struct future *future)                                 \
+    {                                                                                     \
+        return (type *)future->arguments;                                                 \
+    }                                                                                     \
+    struct future
+
+static inline struct future *future_of(const leat_future *f)
+{
+    return (struct future *)f;
+}
+
+static inline leat_future *future_public(struct future *future)
+{
+    return (leat_future *)future;
+}
+
+static inline struct future *future_of_arguments(void *arguments)
+{
+    return CONTAINER_OF(arguments, struct future, arguments);
+}
+
+static inline leat_loop *future_loop(const struct future *future)
+{
+    return load_relaxed(&future->loop);
+}
+
+/* Pairs with the release in publishing. */
+static inline int future_status(const struct future *future)
+{
+    return load_acquire(&future->status);
+}
+
+/* Returns the future, so NULL for NULL. */
+static inline struct future *future_prepare(leat_future *f, const struct operation *operation)
+{
+    struct future *future = future_of(f);
+
+    if (unlikely(!future))
+        return NULL;
+    store_relaxed(&future->status, -EINVAL);
+    store_relaxed(&future->loop, NULL);
+    future->operation = operation;
+    future->callback = NULL;
+    future->timeout = NEVER;
+    future->kind = LEAT_HOST;
+    future->internal = false;
+    future->reason = "it was prepared but not submitted; call leat_submit first";
+    return future;
+}
+
+void future_claim(struct future *future, leat_loop *loop, uint64_t serial, struct future *group,
+                  unsigned depth);
+void future_adopt(struct future *future);
+void future_start(struct future *future);
+
+/* Submits a future of the library's own, from the holder. Its callback always runs. */
+void future_spawn(leat_loop *loop, struct future *future);
+
+/* Runs no users' code and starts no other future, so it is safe anywhere on the holder. The future
+ * may be gone when it returns. `reason` is static text, or NULL where the status says enough. */
+void future_end(struct future *future, int status, const char *reason);
+
+/* Ends it with the result of a body or a promise. */
+void future_return(struct future *future, int result);
+
+/* Ends a future that was adopted and has not started. */
+void future_discard(struct future *future, int status);
+
+/* By the holder. `status` is -ECANCELED or -ETIMEDOUT; the result is that of leat_cancel. */
+int future_cancel(struct future *future, int status);
+
+/* From now on submits are refused. Cancels every future of the loop. */
+void futures_close(leat_loop *loop);
+
+/* Submits and awaits a future on the caller's stack. Where it could not be awaited, it is not
+ * submitted either. */
+int await_new(leat_loop *loop, leat_future *f);
+
+/* The index of the first future that is not pending, or -ETIMEDOUT. NULL entries are skipped. */
+static inline int futures_first_complete(leat_future *const *futures, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (futures[i] && future_status(future_of(futures[i])) != LEAT_PENDING)
+            return i;
+    return -ETIMEDOUT;
+}
+
+/* The operation and its arguments in words. */
+void future_describe(const struct future *future, char *text, size_t size);
+
+/* Makes a failed future this thread's last error. */
+COLD void future_report(const struct future *future, int status);
+
+#endif

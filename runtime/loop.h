@@ -1,0 +1,98 @@
+/* The scheduler of one core. A round drains the inbox, polls the sources, fires timers, and then
+ * runs the tasks that are ready. Users' code runs only in sources and tasks, so never nested. */
+#ifndef LEAT_RUNTIME_LOOP_H
+#define LEAT_RUNTIME_LOOP_H
+
+#include <stdalign.h>
+
+#include "leat.h"
+#include "runtime/counter.h"
+#include "runtime/inbox.h"
+#include "runtime/list.h"
+#include "runtime/log.h"
+#include "runtime/source.h"
+#include "runtime/stack.h"
+#include "runtime/table.h"
+#include "runtime/thread.h"
+#include "runtime/timer.h"
+#include "runtime/waiter.h"
+
+enum { LOOP_BUDGET = 64 };
+
+struct leat_loop {
+    /* Read by any thread and seldom written. */
+    _Atomic(struct thread *) holder;
+    _Atomic bool closing; /* finalize has begun to cancel */
+    const struct settings *settings;
+    struct log log;
+    struct pool *pool; /* the parts that higher layers attach */
+    struct net *net;
+
+    /* The holder's own. */
+    alignas(CACHE_LINE) struct task_queue ready;
+    struct source *sources;
+    struct timer_heap timers;
+    int64_t tick;         /* the coarse clock when descriptors were last looked at */
+    unsigned idle_rounds; /* since then, with no work between */
+    bool armed, borrowed, stopped;
+    leat_loop *next_held;
+    struct table futures; /* every future that is adopted and has not ended */
+    uint64_t serial;
+    _Atomic uint64_t balance; /* with `posted`, the number pending; it may wrap below zero */
+    uint32_t search_start;
+    uint32_t sources_added;
+    struct list coroutines;
+    struct stack_cache stacks;
+    int epoll_fd, timer_fd;
+    int64_t timer_fd_deadline;
+    uint64_t counters[COUNTER_COUNT];
+
+    /* Written by other threads. */
+    alignas(CACHE_LINE) struct inbox inbox;
+    _Atomic uint64_t posted;
+    _Atomic bool stop_posted;
+    struct task stop;
+    alignas(CACHE_LINE) struct waiters waiters;
+};
+
+/* The loop starts unheld. On failure the last error is set. */
+int loop_create(leat_loop **created, const struct settings *settings, int rank, int index);
+
+/* By the holder, once nothing is pending. */
+void loop_destroy(leat_loop *loop);
+
+/* One round, by the holder and from outside any other. */
+int loop_poll(leat_loop *loop, int budget);
+
+/* True if it is safe to sleep on the loop's descriptor. */
+bool loop_arm(leat_loop *loop);
+
+COLD void loop_catch_up(leat_loop *loop);
+COLD int loop_refuse(const leat_loop *loop, const char *call);
+
+static inline bool loop_is_mine(const leat_loop *loop)
+{
+    return load_relaxed(&loop->holder) == &this_thread;
+}
+
+/* For the public calls that belong to the holder. */
+static inline int loop_check_holder(const leat_loop *loop, const char *call)
+{
+    return likely(loop && loop_is_mine(loop)) ? 0 : loop_refuse(loop, call);
+}
+
+/* Comes before the holder gives the loop work from a public call. What other threads submitted
+ * earlier goes first, and an armed loop's descriptor fires. */
+static inline void loop_enter(leat_loop *loop)
+{
+    if (unlikely(!inbox_quiet(&loop->inbox)))
+        loop_catch_up(loop);
+}
+
+static inline void loop_schedule(leat_loop *loop, struct task *task, void (*run)(struct task *task))
+{
+    task->run = run;
+    task_queue_push(&loop->ready, task);
+}
+
+#endif

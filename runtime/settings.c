@@ -1,0 +1,134 @@
+/* The table of settings, and where their values come from. */
+#include "runtime/settings.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/error.h"
+#include "runtime/log.h"
+
+#define FIELD(name) offsetof(struct settings, name)
+
+const struct setting setting_table[] = {
+    {"LEAT_LOG", SETTING_CHOICE, FIELD(log_level), "warn", NULL, NULL, "off,error,warn,info,debug",
+     "How much is written to standard error."},
+    {"LEAT_TRANSPORTS", SETTING_SET, FIELD(transports), "shm,tcp,verbs", NULL, NULL,
+     "self,shm,tcp,verbs", "The transports that may be used. Self is always on."},
+    {"LEAT_SPIN", SETTING_TIME, FIELD(spin), "500us", "0", "1s", NULL,
+     "The longest that an idle thread polls before it sleeps. It polls for less after a long wait, "
+     "and hardly at all while it shares its core."},
+    {"LEAT_STACK_SIZE", SETTING_SIZE, FIELD(stack_size), "256K", "32K", "1G", NULL,
+     "The stack of each coroutine. Only the pages that it touches take memory."},
+    {"LEAT_HEAP_IDLE_LIMIT", SETTING_SIZE, FIELD(heap_idle_limit), "256M", "0", "1T", NULL,
+     "Wholly free segments that each pool keeps for reuse."},
+    {"LEAT_EAGER_LIMIT", SETTING_SIZE, FIELD(eager_limit), "16K", "0", "32K", NULL,
+     "The longest message that is sent without waiting for its receive."},
+    {"LEAT_POOL_EAGER_LIMIT", SETTING_SIZE, FIELD(pool_eager_limit), "4K", "0", "32K", NULL,
+     "The same, if lower, for a message in pool memory that the receiver can copy directly."},
+    {"LEAT_UNEXPECTED_LIMIT", SETTING_SIZE, FIELD(unexpected_limit), "64M", "0", "1T", NULL,
+     "Each loop's memory for messages that arrive before their receive. Past it, sends only "
+     "announce themselves. The job uses the lowest value of any rank."},
+    {"LEAT_ANNOUNCE_LIMIT", SETTING_SIZE, FIELD(announce_limit), "16M", "0", "1T", NULL,
+     "Each loop's memory for such announcements. Past it, sends wait at the sender until a receive "
+     "could match them. The job uses the lowest value of any rank."},
+    {"LEAT_COPY_CHUNK", SETTING_SIZE, FIELD(copy_chunk), "128K", "4K", "1G", NULL,
+     "How much of a long transfer is copied in one round of the loop."},
+    {"LEAT_SENDER_HELP", SETTING_SWITCH, FIELD(sender_help), "on", NULL, NULL, NULL,
+     "Whether a sender that is polling copies chunks of its own long messages."},
+    {"LEAT_SHM_DIRECT", SETTING_CHOICE, FIELD(shm_direct), "all", NULL, NULL, "none,pool,all",
+     "Which memory of a peer on this host is copied directly. The rest goes through the ring."},
+    {"LEAT_SHM_RING_SIZE", SETTING_SIZE, FIELD(shm_ring_size), "256K", "128K", "64M", NULL,
+     "The eager buffer for each peer in use, rounded up to a power of two."},
+    {0},
+};
+
+/* Set by leat-run for its ranks. */
+static const char *const launcher_names[] = {"LEAT_RANK", "LEAT_RANKS", "LEAT_RUN_SOCKET"};
+
+static bool assigns(const char *assignment, const char *name)
+{
+    size_t length = strlen(name);
+
+    return strncmp(assignment, name, length) == 0 && assignment[length] == '=';
+}
+
+const char *setting_text(const struct setting *setting, const char *const *overrides)
+{
+    const char *text = getenv(setting->name);
+
+    for (; overrides && *overrides; overrides++)
+        if (assigns(*overrides, setting->name))
+            text = *overrides + strlen(setting->name) + 1;
+    return text && *text ? text : setting->preset;
+}
+
+/* How many characters the two names share at their starts and their ends. */
+static size_t likeness(const char *name, size_t length, const char *known)
+{
+    size_t known_length = strlen(known), limit = min_size(length, known_length), front = 0,
+           back = 0;
+
+    while (front < limit && name[front] == known[front])
+        front++;
+    while (front + back < limit && name[length - 1 - back] == known[known_length - 1 - back])
+        back++;
+    return front + back;
+}
+
+static void warn_if_unknown(const struct settings *settings, const char *assignment)
+{
+    size_t length = strcspn(assignment, "="), best = 0;
+    const char *nearest = NULL;
+
+    for (size_t i = 0; i < COUNT_OF(launcher_names); i++)
+        if (assigns(assignment, launcher_names[i]))
+            return;
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
+        if (assigns(assignment, setting->name))
+            return;
+        size_t score = likeness(assignment, length, setting->name);
+        if (score > best && score + 3 >= length && score + 3 >= strlen(setting->name)) {
+            best = score;
+            nearest = setting->name;
+        }
+    }
+    const struct log log = {.level = settings->log_level, .rank = -1};
+    log_write(&log, LOG_WARN, "%.*s is not a setting and is ignored; %s%s%s", (int)length,
+              assignment, nearest ? "did you mean " : "leat-info --settings lists them",
+              nearest ? nearest : "", nearest ? "?" : "");
+}
+
+static int load_one(struct settings *settings, const struct setting *setting, const char *text)
+{
+    uint64_t *field = (uint64_t *)((char *)settings + setting->offset);
+    char accepted[128];
+
+    if (setting_parse(setting, text, field))
+        return 0;
+    setting_describe(setting, accepted, sizeof accepted);
+    return error_set(-EINVAL, "%s=%.100s is not valid: it takes %s", setting->name, text, accepted);
+}
+
+int settings_load(struct settings *settings, const char *const *overrides)
+{
+    *settings = (struct settings){.log_level = LOG_WARN};
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
+        int status = load_one(settings, setting, setting_text(setting, overrides));
+        if (status < 0)
+            return status;
+    }
+    settings->transports |= TRANSPORT_SELF;
+
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncmp(*entry, "LEAT_", 5) == 0)
+            warn_if_unknown(settings, *entry);
+    for (; overrides && *overrides; overrides++) {
+        if (!strchr(*overrides, '='))
+            return error_set(-EINVAL, "the setting \"%.100s\" has no value: write NAME=value",
+                             *overrides);
+        warn_if_unknown(settings, *overrides);
+    }
+    return 0;
+}

@@ -1,0 +1,56 @@
+/* The settings of one world. Each is a row of one table, from which parsing, leat-info and the
+ * reference page follow. */
+#ifndef LEAT_RUNTIME_SETTINGS_H
+#define LEAT_RUNTIME_SETTINGS_H
+
+#include "runtime/compiler.h"
+
+enum log_level { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
+enum { TRANSPORT_SELF = 1, TRANSPORT_SHM = 2, TRANSPORT_TCP = 4, TRANSPORT_VERBS = 8 };
+enum { DIRECT_NONE, DIRECT_POOL, DIRECT_ALL };
+
+struct settings {
+    uint64_t log_level;
+    uint64_t transports;
+    uint64_t spin;
+    uint64_t stack_size;
+    uint64_t heap_idle_limit;
+    uint64_t eager_limit;
+    uint64_t pool_eager_limit;
+    uint64_t unexpected_limit;
+    uint64_t announce_limit;
+    uint64_t copy_chunk;
+    uint64_t sender_help;
+    uint64_t shm_direct;
+    uint64_t shm_ring_size;
+};
+
+enum setting_type { SETTING_SIZE, SETTING_TIME, SETTING_SWITCH, SETTING_CHOICE, SETTING_SET };
+
+struct setting {
+    const char *name;
+    enum setting_type type;
+    size_t offset; /* in struct settings */
+    const char *preset;
+    const char *minimum, *maximum; /* of a size or a time */
+    const char *words;             /* of a choice or a set, in the order of their values or bits */
+    const char *meaning;
+};
+
+/* Ends with a row whose name is NULL. */
+extern const struct setting setting_table[];
+
+/* Reads the defaults, then the environment, then `overrides` ("NAME=value" strings up to a NULL, or
+ * NULL for none). A bad value gives -EINVAL and the last error; an unknown name is a warning. */
+int settings_load(struct settings *settings, const char *const *overrides);
+
+/* The text that a setting takes its value from. */
+const char *setting_text(const struct setting *setting, const char *const *overrides);
+
+/* Says which values a setting accepts. */
+void setting_describe(const struct setting *setting, char *text, size_t size);
+
+/* A pure decoder: whether `text` is an accepted value, and which. */
+bool setting_parse(const struct setting *setting, const char *text, uint64_t *value);
+
+#endif

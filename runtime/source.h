@@ -1,0 +1,44 @@
+/* The two ways in which events reach a loop: sources, polled in every round, and descriptors, which
+ * are looked at only now and then while spinning but wake a sleeping loop at once. */
+#ifndef LEAT_RUNTIME_SOURCE_H
+#define LEAT_RUNTIME_SOURCE_H
+
+#include "leat.h"
+#include "runtime/compiler.h"
+
+struct source;
+
+struct source_ops {
+    /* Handles at most `budget` events and returns how many. With none, it only reads memory. */
+    int (*poll)(struct source *source, int budget);
+    /* Makes the next event fire a watched descriptor. False if there is an event already. */
+    bool (*arm)(struct source *source);
+    /* Optional. Follows arming, whatever came of it, before the next poll. */
+    void (*disarm)(struct source *source);
+    /* Optional. Called for a source that is still there when its loop is destroyed. */
+    void (*destroy)(struct source *source);
+};
+
+struct source {
+    const struct source_ops *ops;
+    struct source *next;
+};
+
+void source_add(leat_loop *loop, struct source *source, const struct source_ops *ops);
+
+/* A source that is removed during a round may be polled once more in that round. */
+void source_remove(leat_loop *loop, struct source *source);
+
+/* `ready` runs while the descriptor is readable or hung up. It may free its own watch, no other. */
+struct watch {
+    void (*ready)(struct watch *watch);
+};
+
+/* With a NULL watch, the descriptor only ends sleep. */
+int watch_add(leat_loop *loop, int fd, struct watch *watch);
+void watch_remove(leat_loop *loop, int fd);
+
+/* Runs the watches that are ready now, and returns how many. */
+int watch_poll(leat_loop *loop);
+
+#endif
