@@ -1,0 +1,36 @@
+/* One sparse memfd per world, of which every segment is a range.
+ *
+ * So a world needs one descriptor however many segments it has, and a peer that was passed it once
+ * can reach any segment by offset. A released range is punched out of the file, which frees its
+ * pages in every process at once: no mapping of the arena can be stale. */
+#ifndef LEAT_MEM_ARENA_H
+#define LEAT_MEM_ARENA_H
+
+#include <pthread.h>
+
+#include "runtime/list.h"
+
+/* Segments are aligned to this, in memory and in the file, and their sizes are multiples of it. */
+enum { SEGMENT_UNIT = 64 * 1024 };
+
+struct arena {
+    int fd;
+    uint64_t size;
+    pthread_mutex_t lock;
+    struct list gaps; /* the unused ranges, by offset */
+};
+
+/* Returns a sealed memfd of that size, or a status. */
+int shared_file_create(const char *name, uint64_t size);
+
+/* Maps the start of a shared file, out of reach of forked children. NULL on failure. */
+void *shared_file_map(int fd, size_t size);
+
+int arena_open(struct arena *arena);
+void arena_close(struct arena *arena);
+
+/* Any thread. Returns zeroed memory, or NULL. */
+void *arena_map(struct arena *arena, size_t size, uint64_t *offset);
+void arena_unmap(struct arena *arena, void *base, uint64_t offset, size_t size);
+
+#endif

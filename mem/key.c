@@ -1,0 +1,47 @@
+/* Encoding and decoding keys. The check catches mistakes; it is no defence against forgery. */
+#include "mem/key.h"
+
+#include <string.h>
+
+#include "mem/memory.h"
+#include "runtime/log.h"
+
+enum { KEY_VERSION = 1 };
+
+static uint64_t check_of(const struct key *key, uint64_t salt)
+{
+    uint64_t words[7], sum = salt;
+
+    memcpy(words, key, sizeof words);
+    for (unsigned i = 0; i < COUNT_OF(words); i++)
+        sum += (words[i] ^ words[i] >> 32) * (UINT64_C(0x9e3779b97f4a7c15) * (2 * i + 1));
+    return sum;
+}
+
+void leat_region_key(const leat_region *region, leat_key *key)
+{
+    if (!region || !key) {
+        log_write(NULL, LOG_ERROR, "leat_region_key: the region or the key is NULL");
+        if (key)
+            *key = (leat_key){0};
+        return;
+    }
+
+    struct key contents = {
+        .version = KEY_VERSION,
+        .access = (uint16_t)region->access,
+        .owner = region->owner,
+        .generation = load_acquire(&region->generation),
+        .length = region->length,
+        .record = {(uintptr_t)region, region->record_offset},
+        .index = region->index,
+    };
+    contents.check = check_of(&contents, region->memory->key_salt);
+    memcpy(key, &contents, sizeof contents);
+}
+
+bool key_decode(const leat_key *bytes, uint64_t salt, struct key *key)
+{
+    memcpy(key, bytes, sizeof *key);
+    return key->version == KEY_VERSION && key->check == check_of(key, salt);
+}

@@ -1,0 +1,45 @@
+/* Opening and closing a world's memory. */
+#include "mem/memory.h"
+
+#include <errno.h>
+
+#include "runtime/error.h"
+
+int memory_open(struct memory *memory, const struct settings *settings, int rank)
+{
+    int status = arena_open(&memory->arena);
+
+    if (status < 0)
+        return status;
+    memory->settings = settings;
+    memory->rank = rank;
+    memory->shared_pool = pool_create(memory, NULL);
+    if (!memory->shared_pool) {
+        arena_close(&memory->arena);
+        return error_set(-ENOMEM, "no memory for a pool");
+    }
+    pthread_mutex_init(&memory->shared_pool_lock, NULL);
+    regions_init(&memory->regions);
+    return 0;
+}
+
+void memory_close(struct memory *memory)
+{
+    regions_destroy(&memory->regions, &memory->arena);
+    pool_destroy(memory->shared_pool);
+    pthread_mutex_destroy(&memory->shared_pool_lock);
+    arena_close(&memory->arena);
+}
+
+struct place memory_place(const struct memory *memory, const void *data, size_t length)
+{
+    const struct segment *segment = length ? segment_find(data) : NULL;
+    struct place place = {(uintptr_t)data, OUTSIDE_ARENA};
+
+    if (segment && segment->arena == &memory->arena) {
+        uint64_t start = place.address - (uintptr_t)segment->base;
+        if (range_fits(start, length, segment->size))
+            place.offset = segment->offset + start;
+    }
+    return place;
+}

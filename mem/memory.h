@@ -1,0 +1,37 @@
+/* All the memory of one world: its arena, its locked pool and its regions. */
+#ifndef LEAT_MEM_MEMORY_H
+#define LEAT_MEM_MEMORY_H
+
+#include "mem/pool.h"
+#include "mem/region.h"
+#include "runtime/settings.h"
+
+struct memory {
+    const struct settings *settings;
+    int rank;
+    uint64_t key_salt; /* the same on every rank, and different for every job */
+    struct arena arena;
+    pthread_mutex_t shared_pool_lock;
+    struct pool *shared_pool;
+    struct regions regions;
+};
+
+/* On failure the last error is set. */
+int memory_open(struct memory *memory, const struct settings *settings, int rank);
+
+/* After the loops' pools have been destroyed. */
+void memory_close(struct memory *memory);
+
+struct place memory_place(const struct memory *memory, const void *data, size_t length);
+
+/* What is wrong with a caller's buffer, as static text, or NULL. */
+static inline const char *buffer_fault(const void *data, size_t length)
+{
+    if (unlikely(!data && length))
+        return "the buffer is NULL, but its length is not 0";
+    if (unlikely(length > PTRDIFF_MAX))
+        return "the length is absurd; was it negative?";
+    return NULL;
+}
+
+#endif

@@ -1,0 +1,238 @@
+/* The table of regions, and the futures that register and deregister. */
+#include "mem/region.h"
+
+#include <stdio.h>
+
+#include "mem/memory.h"
+#include "runtime/future.h"
+
+#define CHUNK_SIZE (REGIONS_PER_CHUNK * sizeof(struct leat_region))
+#define REVOKE_RETRY (100 * MICROSECOND)
+
+enum { ALL_ACCESS = LEAT_REMOTE_READ | LEAT_REMOTE_WRITE | LEAT_REMOTE_ATOMIC | LEAT_MIGRATABLE };
+
+_Static_assert(CHUNK_SIZE % SEGMENT_UNIT == 0, "a chunk is a range of the arena");
+
+void regions_init(struct regions *regions)
+{
+    pthread_mutex_init(&regions->lock, NULL);
+    list_init(&regions->guards);
+}
+
+void regions_destroy(struct regions *regions, struct arena *arena)
+{
+    for (uint32_t first = 0; first < regions->count; first += REGIONS_PER_CHUNK) {
+        struct leat_region *chunk = load_relaxed(&regions->chunks[first / REGIONS_PER_CHUNK]);
+        arena_unmap(arena, chunk, chunk->record_offset, CHUNK_SIZE);
+    }
+    pthread_mutex_destroy(&regions->lock);
+}
+
+const struct leat_region *regions_find(const struct regions *regions, uint32_t index)
+{
+    if (index / REGIONS_PER_CHUNK >= REGION_CHUNKS)
+        return NULL;
+
+    const struct leat_region *chunk = load_acquire(&regions->chunks[index / REGIONS_PER_CHUNK]);
+    return chunk ? &chunk[index % REGIONS_PER_CHUNK] : NULL;
+}
+
+void guard_add(struct regions *regions, struct guard *guard, const _Atomic uint64_t *in_use)
+{
+    guard->in_use = in_use;
+    pthread_mutex_lock(&regions->lock);
+    list_append(&regions->guards, &guard->node);
+    pthread_mutex_unlock(&regions->lock);
+}
+
+void guard_remove(struct regions *regions, struct guard *guard)
+{
+    pthread_mutex_lock(&regions->lock);
+    list_remove(&guard->node);
+    pthread_mutex_unlock(&regions->lock);
+}
+
+int region_check(const struct leat_region *region, uint64_t generation, unsigned right,
+                 uint64_t offset, uint64_t length)
+{
+    if (!region || !generation || load_acquire(&region->generation) != generation)
+        return -ESTALE;
+    if (!(region->access & right))
+        return -EACCES;
+    return range_fits(offset, length, region->length) ? 0 : -ERANGE;
+}
+
+static struct leat_region *new_record(struct memory *memory)
+{
+    struct regions *regions = &memory->regions;
+    uint32_t index = regions->count, within = index % REGIONS_PER_CHUNK;
+
+    if (index / REGIONS_PER_CHUNK == REGION_CHUNKS)
+        return NULL;
+
+    _Atomic(struct leat_region *) *entry = &regions->chunks[index / REGIONS_PER_CHUNK];
+    struct leat_region *chunk = load_relaxed(entry);
+    if (!chunk) {
+        uint64_t offset;
+        chunk = arena_map(&memory->arena, CHUNK_SIZE, &offset);
+        if (!chunk)
+            return NULL;
+        chunk->record_offset = offset;
+        store_release(entry, chunk);
+    }
+    chunk[within].record_offset = chunk->record_offset + within * sizeof *chunk;
+    chunk[within].index = index;
+    chunk[within].memory = memory;
+    regions->count++;
+    return &chunk[within];
+}
+
+/* The longest-free record goes first, so that a second deregistration is likely to be caught. */
+static struct leat_region *take_record(struct memory *memory)
+{
+    struct regions *regions = &memory->regions;
+    struct leat_region *region = regions->first_free;
+
+    if (!region || region == regions->last_free)
+        return new_record(memory);
+    regions->first_free = region->next_free;
+    return region;
+}
+
+static void return_record(struct regions *regions, struct leat_region *region)
+{
+    *(regions->last_free ? &regions->last_free->next_free : &regions->first_free) = region;
+    regions->last_free = region;
+}
+
+struct registration {
+    void *data;
+    size_t length;
+    unsigned access;
+    leat_region **result;
+};
+
+FUTURE_ARGUMENTS(registration_of, struct registration);
+
+static void register_start(struct future *future)
+{
+    const struct registration *request = registration_of(future);
+    leat_loop *loop = future_loop(future);
+    struct memory *memory = loop->pool->memory;
+    const char *fault = buffer_fault(request->data, request->length);
+
+    if (!request->result)
+        fault = "the pointer for the region is NULL";
+    else if (request->access & ~(unsigned)ALL_ACCESS)
+        fault = "the access has bits that are not LEAT_REMOTE_* or LEAT_MIGRATABLE";
+    if (fault) {
+        future_end(future, -EINVAL, fault);
+        return;
+    }
+
+    pthread_mutex_lock(&memory->regions.lock);
+    struct leat_region *region = take_record(memory);
+    if (region) {
+        region->place = memory_place(memory, request->data, request->length);
+        region->length = request->length;
+        region->access = request->access;
+        region->owner = leat_peer(memory->rank, leat_loop_index(loop));
+        store_release(&region->generation, ++memory->regions.generation);
+    }
+    pthread_mutex_unlock(&memory->regions.lock);
+    *request->result = region;
+    future_end(future, region ? 0 : -ENOMEM,
+               region ? NULL : "no memory for its record, or 4,194,304 regions exist already");
+}
+
+static void register_describe(const struct future *future, char *text, size_t size)
+{
+    const struct registration *request = registration_of(future);
+
+    snprintf(text, size, "of %zu bytes at %p", request->length, request->data);
+}
+
+static const struct operation register_operation = {
+    .name = "registration",
+    .waits_for = "its record",
+    .start = register_start,
+    .describe = register_describe,
+};
+
+leat_future *leat_prep_register(leat_future *f, void *data, size_t length, unsigned access,
+                                leat_region **region)
+{
+    struct future *future = future_prepare(f, &register_operation);
+
+    if (future)
+        *registration_of(future) = (struct registration){data, length, access, region};
+    return f;
+}
+
+struct revocation {
+    struct leat_region *region;
+    uint64_t generation;
+    struct timer retry;
+};
+
+FUTURE_ARGUMENTS(revocation_of, struct revocation);
+
+static bool in_use(struct regions *regions, uint64_t generation)
+{
+    LIST_FOR_EACH (node, &regions->guards)
+        if (load_acquire(CONTAINER_OF(node, struct guard, node)->in_use) == generation)
+            return true;
+    return false;
+}
+
+/* A copier holds its word for one chunk and sends no notice, so this just looks again soon. */
+static void finish_if_unused(struct timer *retry)
+{
+    struct revocation *revocation = CONTAINER_OF(retry, struct revocation, retry);
+    struct future *future = future_of_arguments(revocation);
+    struct regions *regions = &revocation->region->memory->regions;
+
+    pthread_mutex_lock(&regions->lock);
+    bool busy = in_use(regions, revocation->generation);
+    if (!busy)
+        return_record(regions, revocation->region);
+    pthread_mutex_unlock(&regions->lock);
+    if (busy)
+        timer_start(&future_loop(future)->timers, retry, clock_after(REVOKE_RETRY),
+                    finish_if_unused);
+    else
+        future_end(future, 0, NULL);
+}
+
+static void deregister_start(struct future *future)
+{
+    struct revocation *revocation = revocation_of(future);
+    struct leat_region *region = revocation->region;
+
+    if (!region || region->memory != future_loop(future)->pool->memory) {
+        future_end(future, -EINVAL, "the region is NULL, or belongs to another world");
+        return;
+    }
+    revocation->generation = atomic_exchange(&region->generation, 0);
+    if (!revocation->generation) {
+        future_end(future, -EINVAL, "the region has been deregistered already");
+        return;
+    }
+    full_fence(); /* pairs with guard_enter */
+    finish_if_unused(&revocation->retry);
+}
+
+static const struct operation deregister_operation = {
+    .name = "deregistration",
+    .waits_for = "a peer to finish the chunk that it is copying",
+    .start = deregister_start,
+};
+
+leat_future *leat_prep_deregister(leat_future *f, leat_region *region)
+{
+    struct future *future = future_prepare(f, &deregister_operation);
+
+    if (future)
+        revocation_of(future)->region = region;
+    return f;
+}

@@ -1,0 +1,73 @@
+/* Registered memory, and its revocation.
+ *
+ * A region's record lies in the arena, where peers read it. Whoever copies to or from a region
+ * first writes its generation to an in-use word, fences, and checks the record. Deregistration
+ * clears the record's generation, fences, and completes once no in-use word holds that generation.
+ */
+#ifndef LEAT_MEM_REGION_H
+#define LEAT_MEM_REGION_H
+
+#include <stdalign.h>
+
+#include "leat.h"
+#include "mem/arena.h"
+#include "mem/place.h"
+
+struct leat_region {
+    /* For peers. The rest of these hold still while the generation is in an in-use word. */
+    alignas(CACHE_LINE) _Atomic uint64_t generation; /* never repeats; 0 while not registered */
+    struct place place;
+    uint64_t length;
+    uint32_t access;
+
+    /* For the owner. */
+    uint32_t index;
+    int32_t owner; /* the peer whose loop serves transfers that cannot be made directly */
+    uint64_t record_offset;
+    struct memory *memory;
+    struct leat_region *next_free;
+};
+
+/* An in-use word that deregistration must look at. */
+struct guard {
+    struct list node;
+    const _Atomic uint64_t *in_use;
+};
+
+enum { REGIONS_PER_CHUNK = 2048, REGION_CHUNKS = 2048 };
+
+struct regions {
+    pthread_mutex_t lock;
+    uint64_t generation;
+    struct list guards;
+    struct leat_region *first_free, *last_free;
+    uint32_t count; /* of records ever used */
+    /* Chunks stay until finalize, since a stale key may point into one at any time. */
+    _Atomic(struct leat_region *) chunks[REGION_CHUNKS];
+};
+
+void regions_init(struct regions *regions);
+void regions_destroy(struct regions *regions, struct arena *arena);
+
+/* Any thread. NULL if no record has that index. */
+const struct leat_region *regions_find(const struct regions *regions, uint32_t index);
+
+void guard_add(struct regions *regions, struct guard *guard, const _Atomic uint64_t *in_use);
+void guard_remove(struct regions *regions, struct guard *guard);
+
+static inline void guard_enter(_Atomic uint64_t *in_use, uint64_t value)
+{
+    store_relaxed(in_use, value);
+    full_fence(); /* pairs with the fence of whoever revokes */
+}
+
+static inline void guard_leave(_Atomic uint64_t *in_use)
+{
+    store_release(in_use, 0);
+}
+
+/* After guard_enter with the generation: 0, -ESTALE, -EACCES or -ERANGE. */
+int region_check(const struct leat_region *region, uint64_t generation, unsigned right,
+                 uint64_t offset, uint64_t length);
+
+#endif

@@ -1,0 +1,36 @@
+/* A segment is a range of the arena cut into equal blocks. A process-wide map finds the segment
+ * of any address without a lock. */
+#ifndef LEAT_MEM_SEGMENT_H
+#define LEAT_MEM_SEGMENT_H
+
+#include "mem/arena.h"
+
+enum { BLOCK_NONE = 0xffff, BLOCK_LIVE = 0xfffe, BLOCK_SENT_HOME = 0xfffd };
+
+struct segment {
+    /* Fixed, and read by any thread. */
+    struct pool *pool;
+    struct arena *arena;
+    char *base;
+    size_t size, block_size;
+    uint64_t offset;     /* in the arena */
+    uint64_t reciprocal; /* 2^32 / block_size, rounded up: divides an offset by multiplying */
+    unsigned size_class;
+
+    /* The pool's own. */
+    struct list node;
+    unsigned used;
+    uint16_t first_free;
+    /* For a free block, the next free one; else BLOCK_LIVE or BLOCK_SENT_HOME. Kept outside the
+     * blocks, so that a bad free is caught and a stray write cannot break the list. */
+    _Atomic uint16_t blocks[];
+};
+
+/* NULL when memory is out. */
+struct segment *segment_create(struct arena *arena, size_t block_size, size_t size);
+void segment_destroy(struct segment *segment);
+
+/* NULL for an address outside pool memory. */
+struct segment *segment_find(const void *address);
+
+#endif
