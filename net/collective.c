@@ -1,0 +1,376 @@
+/* Running schedules, and passing failure on.
+ *
+ * A rank whose collective fails tells every rank that could ever wait for it. Each of those fails
+ * only when it does need that rank, and then tells its own partners. */
+#include "net/collective.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "net/outbox.h"
+#include "net/receive.h"
+#include "net/reduce.h"
+#include "net/send.h"
+
+#define DISAGREEMENT "the ranks disagree on which collective this is, or on its arguments"
+
+struct collective {
+    enum collective_kind kind;
+    enum lane lane;
+    int root;
+    leat_type type;
+    leat_reduction reduction;
+    const void *in;
+    void *out;
+    size_t count; /* bytes, but for allreduce, where it is elements */
+
+    struct list node;
+};
+
+FUTURE_ARGUMENTS(collective_of, struct collective);
+
+void collectives_init(struct collectives *collectives, struct net *net, enum lane lane)
+{
+    collectives->net = net;
+    collectives->lane = lane;
+    list_init(&collectives->queue);
+}
+
+static leat_loop *loop_of(const struct collectives *collectives)
+{
+    return collectives->net->station.loop;
+}
+
+static struct collective *running(const struct collectives *collectives)
+{
+    return CONTAINER_OF(collectives->queue.next, struct collective, node);
+}
+
+static int peer_at(const struct collectives *collectives, int rank)
+{
+    return leat_peer(rank, peer_loop(collectives->net->station.peer));
+}
+
+static void tell_of_abort(struct collectives *collectives, int rank)
+{
+    int peer = peer_at(collectives, rank);
+    struct endpoint *endpoint = endpoint_find(collectives->net, peer);
+
+    if (endpoint || endpoint_create(collectives->net, peer, &endpoint) == 0)
+        outbox_send(endpoint,
+                    (struct frame){.type = FRAME_ABORT, .lane = (uint8_t)collectives->lane}, NULL);
+}
+
+static void break_lane(struct collectives *collectives)
+{
+    const struct job *job = collectives->net->station.job;
+
+    collectives->broken = true;
+    if (load_relaxed(&loop_of(collectives)->closing))
+        return; /* the connections are about to close, which says the same */
+    for (int distance = 1; distance < job->ranks; distance *= 2) {
+        tell_of_abort(collectives, (job->rank + distance) % job->ranks);
+        tell_of_abort(collectives, (job->rank - distance + job->ranks) % job->ranks);
+    }
+}
+
+static void note_failure(struct collectives *collectives, int status, const char *reason)
+{
+    if (collectives->status)
+        return;
+    collectives->status = status;
+    collectives->reason = reason;
+}
+
+/* Cancels the parts that are of no more use: all after a failure, else those with aborted peers. */
+static void cancel_doomed(struct collectives *collectives)
+{
+    for (int i = 0; collectives->unfinished && i < collectives->move_count; i++) {
+        struct future *part = future_of(&collectives->parts[i]);
+        const struct endpoint *endpoint =
+            endpoint_find(collectives->net, peer_at(collectives, collectives->moves[i].rank));
+        if (collectives->status || (endpoint && endpoint->aborted[collectives->lane]))
+            future_cancel(part, -ECANCELED);
+    }
+}
+
+static void on_review(struct task *task)
+{
+    struct collectives *collectives = CONTAINER_OF(task, struct collectives, review);
+
+    collectives->review_scheduled = false;
+    cancel_doomed(collectives);
+}
+
+void collectives_review(struct collectives *collectives)
+{
+    if (collectives->review_scheduled)
+        return;
+    collectives->review_scheduled = true;
+    loop_schedule(loop_of(collectives), &collectives->review, on_review);
+}
+
+static void on_part(leat_future *part, void *arg);
+
+/* A receive takes the peer's next message whatever its tag, so that a disagreement shows. */
+static void start_part(struct collectives *collectives, int index)
+{
+    const struct move *move = &collectives->moves[index];
+    leat_future *f = &collectives->parts[index];
+    int peer = peer_at(collectives, move->rank);
+    char *data = move->action == MOVE_REDUCE ? collectives->scratch : running(collectives)->out;
+
+    if (move->length)
+        data += move->offset;
+    struct future *part =
+        move->action == MOVE_SEND
+            ? send_prepare(f, collectives->lane, peer, collectives->tag, data, move->length)
+            : receive_prepare(f, collectives->lane, peer, 0, 0, data, move->length);
+    leat_then(f, on_part, collectives);
+    future_spawn(loop_of(collectives), part);
+}
+
+/* Starts the next step that has messages. False if there is none. */
+static bool start_step(struct collectives *collectives)
+{
+    int count = 0;
+
+    while (count == 0)
+        count = schedule_step(&collectives->schedule, collectives->step++, collectives->moves);
+    if (count < 0)
+        return false;
+    collectives->move_count = collectives->unfinished = count;
+    for (int i = 0; i < count; i++)
+        start_part(collectives, i);
+    cancel_doomed(collectives);
+    return true;
+}
+
+static size_t length_of(const struct collective *collective)
+{
+    return collective->count *
+           (collective->kind == ALLREDUCE ? reduce_type_size(collective->type) : 1);
+}
+
+static void begin(struct collectives *collectives)
+{
+    const struct collective *collective = running(collectives);
+    const struct job *job = collectives->net->station.job;
+    size_t length = length_of(collective);
+    uint32_t signature = collective->kind | collective->type << 2 | collective->reduction << 5 |
+                         (unsigned)collective->root << 7;
+
+    collectives->schedule =
+        (struct schedule){collective->kind, job->rank, job->ranks, collective->root, length};
+    collectives->tag = (uint64_t)collectives->sequence++ << 32 | signature;
+    collectives->step = 0;
+    collectives->status = 0;
+    collectives->reason = NULL;
+    net_count(collectives->net, COUNTER_NET_COLLECTIVES, 1);
+    if (collectives->broken) {
+        note_failure(collectives, -ECONNABORTED, "an earlier collective failed");
+    } else if (length && collective->kind == ALLGATHER) {
+        memmove((char *)collective->out + (size_t)job->rank * length, collective->in, length);
+    } else if (length && collective->kind == ALLREDUCE) {
+        memmove(collective->out, collective->in, length);
+        collectives->scratch = pool_alloc(loop_of(collectives)->pool, length);
+        if (!collectives->scratch)
+            note_failure(collectives, -ENOMEM, NULL);
+    }
+}
+
+static void finish(struct collectives *collectives)
+{
+    struct collective *collective = running(collectives);
+    struct future *future = future_of_arguments(collective);
+    const struct schedule *schedule = &collectives->schedule;
+
+    if (collectives->scratch)
+        pool_free(collectives->scratch);
+    collectives->scratch = NULL;
+    if (collectives->status && !collectives->broken)
+        break_lane(collectives);
+    if (!collectives->status)
+        future->length =
+            schedule->length * (size_t)(schedule->kind == ALLGATHER ? schedule->ranks : 1);
+    list_remove(&collective->node);
+    future_end(future, collectives->status, collectives->reason);
+}
+
+/* Goes on until a step is in flight or the queue is empty. */
+static void advance(struct collectives *collectives)
+{
+    while (collectives->status || !start_step(collectives)) {
+        finish(collectives);
+        if (list_empty(&collectives->queue))
+            return;
+        begin(collectives);
+    }
+}
+
+/* The lower rank's operand goes first on both sides, so that they get the same bits. */
+static void combine(const struct collectives *collectives, int rank)
+{
+    const struct collective *collective = running(collectives);
+    bool theirs_first = rank < collectives->schedule.rank;
+
+    reduce(collective->out, theirs_first ? collectives->scratch : collective->out,
+           theirs_first ? collective->out : collectives->scratch, collective->count,
+           collective->type, collective->reduction);
+}
+
+static void check_part(struct collectives *collectives, const leat_future *part)
+{
+    const struct move *move = &collectives->moves[part - collectives->parts];
+    bool arrived = part->status == 0 || part->status == -EMSGSIZE;
+
+    if (arrived && (part->tag != collectives->tag || part->length != move->length))
+        note_failure(collectives, -EINVAL, DISAGREEMENT);
+    else if (part->status == -ECONNRESET)
+        note_failure(collectives, -ECONNABORTED, "a rank that it needs has died");
+    else if (part->status == -ECANCELED && future_of(part)->cancel_status)
+        note_failure(collectives, -ECONNABORTED, "it failed on another rank; one may have died");
+    else if (!arrived)
+        note_failure(collectives, part->status, future_of(part)->reason);
+}
+
+static void on_part(leat_future *part, void *arg)
+{
+    struct collectives *collectives = arg;
+
+    check_part(collectives, part);
+    if (--collectives->unfinished) {
+        if (collectives->status)
+            cancel_doomed(collectives);
+        return;
+    }
+    for (int i = 0; !collectives->status && i < collectives->move_count; i++)
+        if (collectives->moves[i].action == MOVE_REDUCE)
+            combine(collectives, collectives->moves[i].rank);
+    advance(collectives);
+}
+
+static const char *fault_of(const struct collective *collective, int ranks)
+{
+    size_t size = collective->kind == ALLREDUCE ? reduce_type_size(collective->type) : 1;
+    size_t copies = collective->kind == ALLGATHER ? (size_t)ranks : 1;
+
+    if (collective->root < 0 || collective->root >= ranks)
+        return "the root is not a rank of the job";
+    if (!size || (unsigned)collective->reduction > LEAT_MAX)
+        return "the type or the reduction is unknown";
+    if (collective->count > PTRDIFF_MAX / size / copies)
+        return "the length is absurd; was it negative?";
+
+    const char *fault = buffer_fault(collective->in, collective->count);
+    return fault ? fault : buffer_fault(collective->out, collective->count);
+}
+
+static struct collectives *lane_of(const struct future *future)
+{
+    return &future_loop(future)->net->collectives[collective_of(future)->lane];
+}
+
+/* One that is refused, or cancelled while queued, has had no effect: it is as if never submitted.
+ */
+static void collective_start(struct future *future)
+{
+    struct collectives *collectives = lane_of(future);
+    const char *fault = fault_of(collective_of(future), collectives->net->station.job->ranks);
+    bool was_idle = list_empty(&collectives->queue);
+
+    if (fault) {
+        future_end(future, -EINVAL, fault);
+        return;
+    }
+    list_append(&collectives->queue, &collective_of(future)->node);
+    if (was_idle) {
+        begin(collectives);
+        advance(collectives);
+    }
+}
+
+static int collective_cancel(struct future *future)
+{
+    struct collectives *collectives = lane_of(future);
+
+    if (running(collectives) != collective_of(future)) {
+        list_remove(&collective_of(future)->node);
+        future_end(future, -ECANCELED, NULL);
+        return 0;
+    }
+    if (!load_relaxed(&loop_of(collectives)->closing))
+        return -EALREADY;
+    note_failure(collectives, -ECANCELED, NULL);
+    cancel_doomed(collectives);
+    return LEAT_PENDING;
+}
+
+static void collective_describe(const struct future *future, char *text, size_t size)
+{
+    const struct collective *collective = collective_of(future);
+
+    if (collective->kind == BROADCAST)
+        snprintf(text, size, "of %zu bytes from rank %d", collective->count, collective->root);
+    else if (collective->kind != BARRIER)
+        snprintf(text, size, "of %zu %s", collective->count,
+                 collective->kind == ALLGATHER ? "bytes each" : "elements");
+}
+
+#define COLLECTIVE_OPERATION(operation_name)                                                     \
+    {                                                                                            \
+        .name = operation_name, .waits_for = "the other ranks, or an earlier collective",        \
+        .start = collective_start, .cancel = collective_cancel, .describe = collective_describe, \
+    }
+
+static const struct operation operations[] = {
+    [BARRIER] = COLLECTIVE_OPERATION("barrier"),
+    [BROADCAST] = COLLECTIVE_OPERATION("broadcast"),
+    [ALLGATHER] = COLLECTIVE_OPERATION("allgather"),
+    [ALLREDUCE] = COLLECTIVE_OPERATION("allreduce"),
+};
+
+static leat_future *prepare(leat_future *f, enum lane lane, struct collective collective)
+{
+    struct future *future = future_prepare(f, &operations[collective.kind]);
+
+    collective.lane = lane;
+    if (future)
+        *collective_of(future) = collective;
+    return f;
+}
+
+leat_future *collective_prep_finalize(leat_future *f)
+{
+    return prepare(f, LANE_FINALIZE, (struct collective){.kind = BARRIER});
+}
+
+leat_future *leat_prep_barrier(leat_future *f)
+{
+    return prepare(f, LANE_COLLECTIVE, (struct collective){.kind = BARRIER});
+}
+
+leat_future *leat_prep_broadcast(leat_future *f, int root, void *data, size_t length)
+{
+    return prepare(f, LANE_COLLECTIVE,
+                   (struct collective){
+                       .kind = BROADCAST, .root = root, .in = data, .out = data, .count = length});
+}
+
+leat_future *leat_prep_allgather(leat_future *f, const void *mine, void *all, size_t each)
+{
+    return prepare(f, LANE_COLLECTIVE,
+                   (struct collective){.kind = ALLGATHER, .in = mine, .out = all, .count = each});
+}
+
+leat_future *leat_prep_allreduce(leat_future *f, const void *in, void *out, size_t count,
+                                 leat_type type, leat_reduction reduction)
+{
+    return prepare(f, LANE_COLLECTIVE,
+                   (struct collective){.kind = ALLREDUCE,
+                                       .type = type,
+                                       .reduction = reduction,
+                                       .in = in,
+                                       .out = out,
+                                       .count = count});
+}

@@ -1,0 +1,39 @@
+/* Collectives, run one at a time in each lane as sends and receives of the library's own. */
+#ifndef LEAT_NET_COLLECTIVE_H
+#define LEAT_NET_COLLECTIVE_H
+
+#include "net/frame.h"
+#include "net/schedule.h"
+#include "runtime/future.h"
+
+struct collectives {
+    struct net *net;
+    enum lane lane;
+    struct list queue; /* the first of them is running */
+    bool broken;       /* one has failed, so no later one can run */
+    uint32_t sequence;
+
+    /* The one that is running. */
+    struct schedule schedule;
+    uint64_t tag;
+    void *scratch;
+    int step;
+    int status;
+    const char *reason;
+    int move_count, unfinished;
+    struct move moves[STEP_MAX_MOVES];
+    leat_future parts[STEP_MAX_MOVES];
+
+    struct task review;
+    bool review_scheduled;
+};
+
+void collectives_init(struct collectives *collectives, struct net *net, enum lane lane);
+
+/* A peer has aborted the lane: stop waiting for it. */
+void collectives_review(struct collectives *collectives);
+
+/* A barrier in a lane of its own, which users' collectives cannot hold up. */
+leat_future *collective_prep_finalize(leat_future *f);
+
+#endif

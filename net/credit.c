@@ -1,0 +1,51 @@
+/* The arithmetic of credits. */
+#include "net/credit.h"
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t most(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+void budget_init(struct budget *budget, uint64_t limit, uint64_t peers)
+{
+    int64_t share = least((int64_t)(limit / 2 / peers), CREDIT_WINDOW);
+
+    *budget = (struct budget){.share = share, .common = (int64_t)limit - share * (int64_t)peers};
+}
+
+/* Smaller grants are not worth a frame. */
+static int64_t least_grant(const struct budget *budget)
+{
+    return most(budget->share / 4, MESSAGE_COST);
+}
+
+static int64_t room_for(const struct account *account, const struct budget *budget)
+{
+    return budget->share + most(budget->common + account->borrowed, 0) - account->granted -
+           account->held;
+}
+
+int64_t account_top_up(struct account *account, struct budget *budget, int64_t minimum)
+{
+    int64_t grant = least(CREDIT_WINDOW - account->granted, room_for(account, budget));
+
+    if (!account_is_low(account) || grant < least_grant(budget))
+        grant = 0;
+    grant = most(grant, minimum);
+    account->granted += grant;
+    budget->common += account->borrowed;
+    account->borrowed = most(account->granted + account->held - budget->share, 0);
+    budget->common -= account->borrowed;
+    return grant;
+}
+
+bool account_is_full(const struct account *account, const struct budget *budget)
+{
+    return account->held > account->granted && account_is_low(account) &&
+           room_for(account, budget) < least_grant(budget);
+}

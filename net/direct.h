@@ -1,0 +1,24 @@
+/* Copying straight from or to a peer's memory. Whatever goes wrong here, the bytes can still go as
+ * frames, so the only failure is "not this way". */
+#ifndef LEAT_NET_DIRECT_H
+#define LEAT_NET_DIRECT_H
+
+#include "net/endpoint.h"
+
+/* What the in-use word holds during a copy that involves no region. */
+#define IN_USE_FOR_MESSAGE UINT64_MAX
+
+/* Tells the peer that its memory is in use. If true, direct_leave must follow. */
+bool direct_enter(struct endpoint *endpoint, uint64_t use);
+
+/* False if the peer shut us out meanwhile, in which case what was read cannot be trusted. */
+bool direct_leave(struct endpoint *endpoint);
+
+/* Between the two. */
+bool direct_copy(struct endpoint *endpoint, enum direction direction, struct place remote,
+                 void *local, size_t length);
+
+/* Whether a copy is likely to work. */
+bool direct_reaches(struct endpoint *endpoint, struct place remote, size_t length);
+
+#endif

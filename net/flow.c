@@ -1,0 +1,80 @@
+/* Granting credit.
+ *
+ * A peer that may not even announce could be holding back the very message that a request waits
+ * for, behind others that nobody wants yet. So while a request could match that peer, it is let
+ * past the budget, a few announcements at a time. */
+#include "net/flow.h"
+
+#include "net/outbox.h"
+
+enum { OVERDRAFT = 32 * MESSAGE_COST };
+
+static void warn_if_full(struct endpoint *endpoint, const struct account *account,
+                         struct budget *budget, const char *setting, const char *consequence)
+{
+    if (budget->warned || !account_is_full(account, budget))
+        return;
+    budget->warned = true;
+    log_write(&endpoint->net->station.loop->log, LOG_WARN,
+              "messages that no receive has matched, lately from %s, have filled %s, so further "
+              "sends %s; post receives sooner or raise the setting",
+              peer_name(endpoint->peer).text, setting, consequence);
+}
+
+static bool may_announce(const struct endpoint *endpoint)
+{
+    return endpoint->announce.granted >= MESSAGE_COST;
+}
+
+/* A failed peer spends nothing more, so its credit goes back to the others. */
+static void close_account(struct account *account, struct budget *budget)
+{
+    int64_t borrowed = account->held > budget->share ? account->held - budget->share : 0;
+
+    budget->common += account->borrowed - borrowed;
+    account->borrowed = borrowed;
+}
+
+void flow_review(struct endpoint *endpoint)
+{
+    struct net *net = endpoint->net;
+
+    list_remove(&endpoint->starved);
+    if (endpoint->status) {
+        close_account(&endpoint->eager, &net->eager_budget);
+        close_account(&endpoint->announce, &net->announce_budget);
+        return;
+    }
+
+    bool awaited = !may_announce(endpoint) && (endpoint->requests || net->any_peer_requests);
+    struct credit_body credit = {
+        .eager = (uint64_t)account_top_up(&endpoint->eager, &net->eager_budget, 0),
+        .announce = (uint64_t)account_top_up(&endpoint->announce, &net->announce_budget,
+                                             awaited ? OVERDRAFT : 0),
+    };
+    if (credit.eager || credit.announce)
+        outbox_send(endpoint, (struct frame){.type = FRAME_CREDIT, .length = sizeof credit},
+                    &credit);
+    if (!may_announce(endpoint))
+        list_append(&net->starved, &endpoint->starved);
+
+    warn_if_full(endpoint, &endpoint->eager, &net->eager_budget, "LEAT_UNEXPECTED_LIMIT",
+                 "stay pending until they are received");
+    warn_if_full(endpoint, &endpoint->announce, &net->announce_budget, "LEAT_ANNOUNCE_LIMIT",
+                 "wait at their sender");
+}
+
+void flow_review_starved(struct net *net)
+{
+    /* With an any-peer request posted, each review takes its endpoint off the list. */
+    while (!list_empty(&net->starved))
+        flow_review(CONTAINER_OF(net->starved.next, struct endpoint, starved));
+}
+
+void flow_on_credit(struct endpoint *endpoint, const struct credit_body *credit)
+{
+    endpoint->eager_credit += credit->eager;
+    endpoint->announce_credit += credit->announce;
+    if (!list_empty(&endpoint->sends[LANE_TAGGED]))
+        endpoint_writable(endpoint);
+}

@@ -1,0 +1,83 @@
+/* The frames that loops exchange: a fixed head, and a body whose form depends on the type.
+ * A link delivers them whole and in order. Numbers are in the host's byte order. */
+#ifndef LEAT_NET_FRAME_H
+#define LEAT_NET_FRAME_H
+
+#include "mem/place.h"
+#include "runtime/compiler.h"
+
+enum frame_type {
+    /*                 word                  body */
+    FRAME_EAGER,    /* the tag               the message */
+    FRAME_ANNOUNCE, /* the tag               announce_body: a message that stays with its sender */
+    FRAME_WITHDRAW, /* the sender's transfer none: forget that announcement */
+    FRAME_HELP,     /* your transfer         help_body: copy chunks of it to this place */
+    FRAME_PULL,     /* your transfer         pull_body: send it as data frames */
+    FRAME_DATA,     /* your transfer         its next bytes */
+    FRAME_DONE,     /* your transfer         done_body */
+    FRAME_GET,      /* my transfer           access_body */
+    FRAME_PUT,      /* my transfer           access_body, then the bytes at its offset */
+    FRAME_CREDIT,   /* unused                credit_body */
+    FRAME_ABORT,    /* unused                none: I take no more part in this lane's collectives */
+    FRAME_GOODBYE,  /* unused                none: every rank is in finalize; my leaving is no death
+                     */
+    FRAME_TYPES
+};
+
+/* Messages match, and wait, only within their lane. */
+enum lane { LANE_TAGGED, LANE_COLLECTIVE, LANE_FINALIZE, LANES };
+
+enum { FRAME_MAX_BODY = 32 * 1024, FRAME_INLINE_BODY = 40, NO_TICKET = 0xffff };
+
+struct frame {
+    uint8_t type;
+    uint8_t lane;
+    uint16_t ticket; /* of an announcement */
+    uint32_t length; /* of the body */
+    uint64_t word;
+};
+
+struct announce_body {
+    uint64_t transfer;
+    uint64_t length;
+    struct place place;
+};
+
+struct help_body {
+    struct place place;
+    uint64_t length, chunk;
+};
+
+struct pull_body {
+    uint64_t transfer;
+    uint64_t length;
+};
+
+struct done_body {
+    int64_t status;
+};
+
+struct access_body {
+    uint64_t generation, index;
+    uint64_t offset;
+    uint64_t length; /* from the offset to the end of the whole operation */
+};
+
+struct credit_body {
+    uint64_t eager, announce;
+};
+
+/* The part of a body that is not payload. */
+union frame_fields {
+    struct announce_body announce;
+    struct help_body help;
+    struct pull_body pull;
+    struct done_body done;
+    struct access_body access;
+    struct credit_body credit;
+};
+
+/* A pure decoder: checks all that can be checked without state, and copies the fields out. */
+bool frame_decode(struct frame frame, const void *body, union frame_fields *fields);
+
+#endif

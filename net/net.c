@@ -1,0 +1,124 @@
+/* Opening, closing and showing a loop's net. */
+#include "net/net.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "net/outbox.h"
+#include "net/unexpected.h"
+#include "runtime/error.h"
+
+int net_open(leat_loop *loop, const struct job *job, const struct transport_ops *const *transports)
+{
+    struct net *net = calloc(1, sizeof *net);
+
+    if (!net)
+        return error_set(-ENOMEM, "no memory for a loop's network state");
+    loop->net = net;
+    net->station = (struct station){.loop = loop,
+                                    .job = job,
+                                    .memory = loop->pool->memory,
+                                    .peer = leat_peer(job->rank, leat_loop_index(loop))};
+    list_init(&net->endpoints);
+    list_init(&net->starved);
+    list_init(&net->copies);
+    list_init(&net->helps);
+    for (int lane = 0; lane < LANES; lane++) {
+        match_init(&net->matchers[lane]);
+        collectives_init(&net->collectives[lane], net, (enum lane)lane);
+    }
+    guard_add(&net->station.memory->regions, &net->guard, &net->in_use);
+
+    for (; *transports; transports++) {
+        if (!((*transports)->bit & job->self.transports))
+            continue;
+        int status = (*transports)->open(&net->station, &net->transports[net->transport_count]);
+        if (status < 0) {
+            net_close(net);
+            return status;
+        }
+        net->transport_count++;
+    }
+    return 0;
+}
+
+void net_join(struct net *net)
+{
+    const struct job *job = net->station.job;
+    uint64_t peers = (uint64_t)job->ranks * (uint64_t)job->loops;
+
+    budget_init(&net->eager_budget, job->unexpected_limit, peers);
+    budget_init(&net->announce_budget, job->announce_limit, peers);
+}
+
+static struct endpoint *endpoint_at(const struct list *node)
+{
+    return CONTAINER_OF(node, struct endpoint, node);
+}
+
+void net_say_goodbye(struct net *net)
+{
+    watch_poll(net->station.loop); /* some may have dialled since the last look */
+    LIST_FOR_EACH (node, &net->endpoints)
+        outbox_send(endpoint_at(node), (struct frame){.type = FRAME_GOODBYE}, NULL);
+}
+
+bool net_is_flushed(const struct net *net)
+{
+    LIST_FOR_EACH (node, &net->endpoints)
+        if (!list_empty(&endpoint_at(node)->controls))
+            return false;
+    return true;
+}
+
+void net_hang_up(struct net *net)
+{
+    net->hung_up = true;
+    LIST_FOR_EACH (node, &net->endpoints)
+        endpoint_fail(endpoint_at(node), -ESHUTDOWN);
+}
+
+void net_close(struct net *net)
+{
+    LIST_FOR_EACH (node, &net->endpoints)
+        free(endpoint_at(node));
+    while (net->transport_count--) {
+        struct transport *transport = net->transports[net->transport_count];
+        transport->ops->close(transport);
+    }
+    guard_remove(&net->station.memory->regions, &net->guard);
+    /* Stored messages go with the pool. */
+    for (int lane = 0; lane < LANES; lane++)
+        match_destroy(&net->matchers[lane]);
+    queues_destroy(&net->announcements);
+    queues_destroy(&net->endpoint_index);
+    table_destroy(&net->transfers);
+    net->station.loop->net = NULL;
+    free(net);
+}
+
+void net_dump(const struct net *net, int fd)
+{
+    dprintf(fd, "peers in use:\n");
+    LIST_FOR_EACH (node, &net->endpoints) {
+        const struct endpoint *endpoint = endpoint_at(node);
+        if (endpoint->status)
+            dprintf(fd, "  %s: lost: %s\n", peer_name(endpoint->peer).text,
+                    leat_strerror(endpoint->status));
+        else
+            dprintf(fd, "  %s over %s: credit for %zu eager bytes and %zu announcements\n",
+                    peer_name(endpoint->peer).text, endpoint->link->ops->name,
+                    endpoint->eager_credit, endpoint->announce_credit / MESSAGE_COST);
+    }
+    unexpected_dump(net, fd);
+}
+
+void leat_on_peer_lost(leat_loop *loop, void (*lost)(void *arg, int peer, int status), void *arg)
+{
+    if (loop_check_holder(loop, "leat_on_peer_lost") < 0) {
+        log_write(loop ? &loop->log : NULL, LOG_ERROR, "%s", leat_last_error());
+        return;
+    }
+    loop->net->on_lost = lost;
+    loop->net->on_lost_arg = arg;
+}

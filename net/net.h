@@ -1,0 +1,70 @@
+/* One loop's part of the network. */
+#ifndef LEAT_NET_NET_H
+#define LEAT_NET_NET_H
+
+#include "mem/memory.h"
+#include "net/collective.h"
+#include "net/credit.h"
+#include "net/match.h"
+#include "net/transport.h"
+#include "runtime/loop.h"
+
+enum { NET_MAX_TRANSPORTS = 4 };
+
+struct net {
+    struct station station;
+    struct transport *transports[NET_MAX_TRANSPORTS]; /* in order of preference */
+    int transport_count;
+
+    struct queues endpoint_index; /* by peer */
+    struct list endpoints;
+    unsigned deaths; /* peers lost other than by their finalizing */
+    bool hung_up;    /* no peer is let in any more */
+    void (*on_lost)(void *arg, int peer, int status);
+    void *on_lost_arg;
+
+    struct budget eager_budget, announce_budget;
+    struct list starved;         /* endpoints that may not even announce */
+    size_t any_peer_requests;    /* posted in the tagged lane */
+    struct queues announcements; /* those stored, by peer and transfer, for withdrawing */
+    struct matcher matchers[LANES];
+
+    struct table transfers;
+    uint64_t transfer_serial;
+    struct list copies, helps; /* transfers with chunks for this loop to copy */
+    struct task copier;
+    bool copier_scheduled;
+
+    _Atomic uint64_t in_use; /* while this loop copies to or from a region on a peer's behalf */
+    struct guard guard;
+
+    struct collectives collectives[LANES];
+};
+
+/* Attaches a net to the loop, and opens those of `transports`, a list that ends in NULL, which the
+ * settings allow. On failure the last error is set. */
+int net_open(leat_loop *loop, const struct job *job, const struct transport_ops *const *transports);
+
+/* Once the job is known in full. */
+void net_join(struct net *net);
+
+/* Tells the peers in use that this loop's leaving will be no death. */
+void net_say_goodbye(struct net *net);
+
+/* Whether every frame has been handed to its transport. */
+bool net_is_flushed(const struct net *net);
+
+/* Gives up on every peer, which ends all that is still in flight in the next round. */
+void net_hang_up(struct net *net);
+
+/* After net_hang_up and the rounds that follow from it. */
+void net_close(struct net *net);
+
+void net_dump(const struct net *net, int fd);
+
+static inline void net_count(struct net *net, enum counter counter, uint64_t amount)
+{
+    net->station.loop->counters[counter] += amount;
+}
+
+#endif

@@ -1,0 +1,308 @@
+/* Requests meet messages here, whichever comes first. A probe takes its place in line like a
+ * receive, so what it reports does not depend on when the message arrived. */
+#include "net/receive.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "net/bytes.h"
+#include "net/flow.h"
+#include "net/outbox.h"
+#include "net/unexpected.h"
+
+struct receive {
+    struct match_request match;
+    void *data;
+    size_t capacity;
+    uint8_t lane;
+    bool probe;
+
+    bool posted;
+    size_t *tally; /* the count of requests that it is in while posted, if any */
+};
+
+FUTURE_ARGUMENTS(receive_of, struct receive);
+
+static void unpost(struct net *net, struct receive *receive)
+{
+    match_unpost(&net->matchers[receive->lane], &receive->match);
+    receive->posted = false;
+    if (likely(receive->tally))
+        --*receive->tally;
+}
+
+static void set_envelope(struct future *future, int peer, uint64_t tag, size_t length)
+{
+    future->peer = peer;
+    future->tag = tag;
+    future->length = length;
+}
+
+static void take_bytes(struct endpoint *endpoint, struct receive *receive, uint64_t tag,
+                       const void *bytes, size_t length)
+{
+    struct future *future = future_of_arguments(receive);
+    int status = 0;
+
+    set_envelope(future, endpoint->peer, tag, length);
+    if (likely(!receive->probe)) {
+        copy_bytes(receive->data, bytes, min_size(length, receive->capacity));
+        status = length > receive->capacity ? -EMSGSIZE : 0;
+        net_count(endpoint->net, COUNTER_NET_RECEIVES, 1);
+    }
+    future_end(future, status, NULL);
+}
+
+/* False if the sender has withdrawn it. Otherwise a receive has claimed it for good. */
+static bool claim(struct endpoint *endpoint, const struct receive *receive,
+                  const struct announcement *announcement)
+{
+    return receive->probe ? rendezvous_is_on_offer(endpoint, announcement)
+                          : rendezvous_claim(endpoint, announcement);
+}
+
+static void take_announced(struct endpoint *endpoint, struct receive *receive, uint64_t tag,
+                           const struct announcement *announcement)
+{
+    struct future *future = future_of_arguments(receive);
+
+    set_envelope(future, endpoint->peer, tag, announcement->length);
+    if (receive->probe) {
+        future_end(future, 0, NULL);
+        return;
+    }
+    net_count(endpoint->net, COUNTER_NET_RECEIVES, 1);
+    rendezvous_fetch(endpoint, future, announcement, receive->data, receive->capacity);
+}
+
+static struct receive *find_request(const struct endpoint *endpoint, struct frame frame)
+{
+    struct match_request *request =
+        match_find_request(&endpoint->net->matchers[frame.lane], endpoint->peer, frame.word);
+
+    return request ? CONTAINER_OF(request, struct receive, match) : NULL;
+}
+
+bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void *body)
+{
+    bool taken = false;
+
+    if (unlikely(!account_spend(&endpoint->eager, (size_t)frame.length + MESSAGE_COST)))
+        return false;
+    for (struct receive *receive; !taken && (receive = find_request(endpoint, frame));) {
+        taken = !receive->probe;
+        unpost(endpoint->net, receive);
+        take_bytes(endpoint, receive, frame.word, body, frame.length);
+    }
+    if (!taken)
+        unexpected_store(endpoint, frame, &(struct announcement){.length = frame.length}, body);
+    if (unlikely(account_is_low(&endpoint->eager)))
+        flow_review(endpoint);
+    return true;
+}
+
+bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
+                         const struct announce_body *body)
+{
+    struct announcement announcement = {body->transfer, body->length, body->place, frame.ticket};
+    bool gone = false;
+
+    if (frame.ticket != NO_TICKET && (frame.ticket >= LINK_TICKETS || !endpoint->link->theirs))
+        return false;
+    if (frame.lane == LANE_TAGGED && !account_spend(&endpoint->announce, MESSAGE_COST))
+        return false;
+    for (struct receive *receive; !gone && (receive = find_request(endpoint, frame));) {
+        gone = !claim(endpoint, receive, &announcement);
+        if (gone)
+            break;
+        gone = !receive->probe;
+        unpost(endpoint->net, receive);
+        take_announced(endpoint, receive, frame.word, &announcement);
+    }
+    if (!gone)
+        unexpected_store(endpoint, frame, &announcement, NULL);
+    if (account_is_low(&endpoint->announce))
+        flow_review(endpoint);
+    return true;
+}
+
+void receive_on_withdraw(struct endpoint *endpoint, uint64_t transfer)
+{
+    struct unexpected *message = unexpected_find(endpoint, transfer);
+
+    if (!message)
+        return; /* a receive came first, and its answer is on the way */
+    if (message->announcement.ticket == NO_TICKET)
+        outbox_send_done(endpoint, transfer, -ECANCELED, NULL, 0);
+    unexpected_drop(message);
+}
+
+/* False if no stored message matches. Otherwise the future may be gone. */
+static bool take_stored(struct net *net, struct receive *receive)
+{
+    struct match_message *found;
+
+    while ((found = match_find_message(&net->matchers[receive->lane], &receive->match))) {
+        struct unexpected *message = CONTAINER_OF(found, struct unexpected, match);
+        const struct announcement *announcement = &message->announcement;
+        bool consumes = !receive->probe;
+
+        if (!message->announced) {
+            take_bytes(message->endpoint, receive, found->tag, message->bytes,
+                       announcement->length);
+        } else if (claim(message->endpoint, receive, announcement)) {
+            take_announced(message->endpoint, receive, found->tag, announcement);
+        } else {
+            unexpected_drop(message);
+            continue;
+        }
+        if (consumes)
+            unexpected_drop(message);
+        return true;
+    }
+    return false;
+}
+
+/* `endpoint` is NULL for any peer. */
+static void post(struct net *net, struct endpoint *endpoint, struct receive *receive)
+{
+    if (unlikely(!match_post(&net->matchers[receive->lane], &receive->match))) {
+        future_end(future_of_arguments(receive), -ENOMEM, NULL);
+        return;
+    }
+    receive->posted = true;
+    receive->tally = NULL;
+    if (receive->lane != LANE_TAGGED)
+        return;
+    receive->tally = endpoint ? &endpoint->requests : &net->any_peer_requests;
+    ++*receive->tally;
+    if (!endpoint)
+        flow_review_starved(net);
+    else if (unlikely(!list_empty(&endpoint->starved)))
+        flow_review(endpoint);
+}
+
+static void receive_start(struct future *future)
+{
+    struct receive *receive = receive_of(future);
+    struct net *net = future_loop(future)->net;
+    const char *fault = buffer_fault(receive->data, receive->capacity);
+    struct endpoint *endpoint = NULL;
+
+    if (unlikely(fault)) {
+        future_end(future, -EINVAL, fault);
+        return;
+    }
+    receive->posted = false;
+    if (receive->match.peer != LEAT_ANY_PEER) {
+        endpoint = endpoint_for(future, receive->match.peer);
+        if (unlikely(!endpoint))
+            return;
+    }
+    if (take_stored(net, receive))
+        return;
+    if (unlikely(endpoint && endpoint->status))
+        endpoint_end_future(endpoint, future, false);
+    else
+        post(net, endpoint, receive);
+}
+
+static int receive_cancel(struct future *future)
+{
+    if (!receive_of(future)->posted)
+        return -EALREADY;
+    unpost(future_loop(future)->net, receive_of(future));
+    future_end(future, -ECANCELED, NULL);
+    return 0;
+}
+
+static void receive_describe(const struct future *future, char *text, size_t size)
+{
+    const struct receive *receive = receive_of(future);
+    char room[48] = "", mask[32] = "";
+
+    if (!receive->probe)
+        snprintf(room, sizeof room, "of up to %zu bytes ", receive->capacity);
+    if (receive->match.mask != LEAT_EXACT)
+        snprintf(mask, sizeof mask, ", mask 0x%" PRIx64, receive->match.mask);
+    snprintf(text, size, "%sfrom %s, tag 0x%" PRIx64 "%s", room,
+             peer_name(receive->match.peer).text, receive->match.tag,
+             receive->lane == LANE_TAGGED ? mask : ", for a collective");
+}
+
+static const struct operation receive_operation = {
+    .name = "receive",
+    .waits_for = "a matching message",
+    .start = receive_start,
+    .cancel = receive_cancel,
+    .describe = receive_describe,
+};
+
+static const struct operation probe_operation = {
+    .name = "probe",
+    .waits_for = "a matching message",
+    .start = receive_start,
+    .cancel = receive_cancel,
+    .describe = receive_describe,
+};
+
+void receive_abandon(struct endpoint *endpoint)
+{
+    const struct table *futures = &endpoint->net->station.loop->futures;
+
+    for (uint32_t slot = 0; slot < futures->size && futures->used; slot++) {
+        struct future *future = table_get(futures, slot);
+        if (!future || future->operation->start != receive_start || future->phase != FUTURE_STARTED)
+            continue;
+        struct receive *receive = receive_of(future);
+        if (receive->posted && receive->match.peer == endpoint->peer) {
+            unpost(endpoint->net, receive);
+            future->peer = endpoint->peer;
+            endpoint_end_future(endpoint, future, false);
+        }
+    }
+    unexpected_drop_announcements(endpoint);
+}
+
+struct future *receive_prepare(leat_future *f, enum lane lane, int peer, uint64_t tag,
+                               uint64_t mask, void *data, size_t capacity)
+{
+    struct future *future = future_prepare(f, &receive_operation);
+
+    if (likely(future)) {
+        struct receive *receive = receive_of(future);
+        receive->match.tag = tag;
+        receive->match.mask = mask;
+        receive->match.peer = peer;
+        receive->data = data;
+        receive->capacity = capacity;
+        receive->lane = (uint8_t)lane;
+        receive->probe = false;
+    }
+    return future;
+}
+
+leat_future *leat_prep_recv(leat_future *f, int peer, uint64_t tag, uint64_t mask, void *data,
+                            size_t capacity)
+{
+    return future_public(receive_prepare(f, LANE_TAGGED, peer, tag, mask, data, capacity));
+}
+
+leat_future *leat_prep_probe(leat_future *f, int peer, uint64_t tag, uint64_t mask)
+{
+    struct future *future = receive_prepare(f, LANE_TAGGED, peer, tag, mask, NULL, 0);
+
+    if (future) {
+        future->operation = &probe_operation;
+        receive_of(future)->probe = true;
+    }
+    return f;
+}
+
+int64_t leat_recv(leat_loop *loop, int peer, uint64_t tag, void *data, size_t capacity)
+{
+    leat_future f;
+    int status = await_new(loop, leat_prep_recv(&f, peer, tag, LEAT_EXACT, data, capacity));
+
+    return status < 0 ? status : (int64_t)f.length;
+}

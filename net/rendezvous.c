@@ -1,0 +1,314 @@
+/* Both ends of a rendezvous. Invariant: the receiver neither answers nor pulls until every chunk
+ * that the sender claimed is over, so neither future ends while its buffer is in use. */
+#include "net/rendezvous.h"
+
+#include <string.h>
+
+#include "net/direct.h"
+#include "net/outbox.h"
+#include "runtime/sanitizer.h"
+
+/* A helper's chunk is soon over, unless the helper has lost its core. */
+enum { PATIENT_STEPS = 8192 };
+#define NAP (200 * MICROSECOND)
+
+/* Copies the chunk at `start`, of a message whose first `length` bytes are wanted. */
+static bool copy_chunk(struct transfer *transfer, enum direction direction, size_t start,
+                       size_t length)
+{
+    struct endpoint *endpoint = transfer->endpoint;
+
+    if (!direct_enter(endpoint, IN_USE_FOR_MESSAGE))
+        return false;
+
+    bool copied = direct_copy(endpoint, direction, place_after(transfer->message.remote, start),
+                              transfer->local + start, length);
+    return direct_leave(endpoint) && copied;
+}
+
+/* ---- The sender ---- */
+
+static uint16_t take_ticket(struct endpoint *endpoint)
+{
+    if (!endpoint->link->direct || !endpoint->link->mine)
+        return NO_TICKET;
+    for (unsigned word = 0; word < COUNT_OF(endpoint->tickets_used); word++) {
+        if (endpoint->tickets_used[word] == UINT64_MAX)
+            continue;
+        unsigned bit = (unsigned)__builtin_ctzll(~endpoint->tickets_used[word]);
+        endpoint->tickets_used[word] |= UINT64_C(1) << bit;
+        return (uint16_t)(64 * word + bit);
+    }
+    return NO_TICKET;
+}
+
+static struct ticket *own_ticket(const struct transfer *offer)
+{
+    return &offer->endpoint->link->mine->tickets[offer->own_ticket];
+}
+
+struct transfer *rendezvous_offer(struct endpoint *endpoint, struct future *future,
+                                  const void *data, size_t length, uint16_t *ticket,
+                                  struct announce_body *body)
+{
+    struct transfer *offer = transfer_create(endpoint, future, (void *)data, length);
+
+    if (!offer)
+        return NULL;
+    offer->state = TRANSFER_OFFERED;
+    offer->message.withdrawing = false;
+    offer->own_ticket = *ticket = take_ticket(endpoint);
+    if (offer->own_ticket != NO_TICKET) {
+        /* The announcement publishes these. */
+        struct ticket *shared = own_ticket(offer);
+        store_relaxed(&shared->claimed, 0);
+        store_relaxed(&shared->helped, 0);
+        store_relaxed(&shared->help_failed, 0);
+        store_relaxed(&shared->offer, offer->number);
+    }
+    *body = (struct announce_body){offer->number, length,
+                                   memory_place(endpoint->net->station.memory, data, length)};
+    future->length = length;
+    return offer;
+}
+
+int rendezvous_withdraw(struct transfer *offer)
+{
+    uint64_t number = offer->number;
+    bool ticketed = offer->own_ticket != NO_TICKET;
+
+    if (offer->state != TRANSFER_OFFERED)
+        return -EALREADY;
+    if (ticketed && !atomic_compare_exchange_strong(&own_ticket(offer)->offer, &number, 0))
+        return -EALREADY;
+    if (!offer->message.withdrawing)
+        outbox_send(offer->endpoint, (struct frame){.type = FRAME_WITHDRAW, .word = number}, NULL);
+    if (!ticketed) {
+        offer->message.withdrawing = true;
+        offer->future->reason = "the receiver to say whether it has taken the message";
+        return LEAT_PENDING;
+    }
+    transfer_end(offer, -ECANCELED);
+    return 0;
+}
+
+static size_t help_step(struct transfer *offer)
+{
+    struct ticket *ticket = own_ticket(offer);
+    size_t start = atomic_fetch_add(&ticket->claimed, offer->message.chunk);
+
+    if (start >= offer->message.shared_length) {
+        transfer_wait(offer, TRANSFER_OFFERED);
+        return 0;
+    }
+
+    size_t length = min_size(offer->message.chunk, offer->message.shared_length - start);
+    if (copy_chunk(offer, TO_PEER, start, length)) {
+        net_count(offer->endpoint->net, COUNTER_NET_BYTES_HELPED, length);
+    } else {
+        store_relaxed(&ticket->help_failed, 1);
+        transfer_wait(offer, TRANSFER_OFFERED);
+    }
+    tsan_release(offer->endpoint->link->tsan_word);
+    atomic_fetch_add_explicit(&ticket->helped, length, memory_order_release);
+    return length;
+}
+
+bool rendezvous_on_help(struct endpoint *endpoint, uint64_t number, const struct help_body *help)
+{
+    struct transfer *offer = transfer_find(endpoint, number);
+
+    if (!offer || offer->state != TRANSFER_OFFERED || offer->own_ticket == NO_TICKET ||
+        help->length > offer->length)
+        return false;
+    offer->future->reason = "the receiver to finish copying";
+    if (endpoint->net->station.loop->settings->sender_help &&
+        direct_reaches(endpoint, help->place, help->length)) {
+        offer->message.remote = help->place;
+        offer->message.shared_length = help->length;
+        offer->message.chunk = help->chunk;
+        transfer_help(offer, help_step);
+    }
+    return true;
+}
+
+static size_t stream_step(struct transfer *offer)
+{
+    struct link *link = offer->endpoint->link;
+    size_t length = min_size(offer->length - offer->moved, FRAME_MAX_BODY);
+    void *body = link->ops->reserve(link, length);
+
+    if (!body)
+        return 0;
+    memcpy(body, offer->local + offer->moved, length);
+    link->ops->commit(
+        link,
+        (struct frame){.type = FRAME_DATA, .length = (uint32_t)length, .word = offer->partner});
+    offer->moved += length;
+    if (offer->moved == offer->length)
+        transfer_end(offer, 0);
+    return length;
+}
+
+bool rendezvous_on_pull(struct endpoint *endpoint, uint64_t number, const struct pull_body *pull)
+{
+    struct transfer *offer = transfer_find(endpoint, number);
+
+    if (!offer || offer->state != TRANSFER_OFFERED || !pull->length || pull->length > offer->length)
+        return false;
+    offer->partner = pull->transfer;
+    offer->length = pull->length;
+    offer->future->reason = "room on the link for the rest of its bytes";
+    transfer_stream(offer, stream_step);
+    return true;
+}
+
+/* ---- The receiver ---- */
+
+static struct ticket *their_ticket(const struct endpoint *endpoint, uint16_t index)
+{
+    return &endpoint->link->theirs->tickets[index];
+}
+
+bool rendezvous_is_on_offer(const struct endpoint *endpoint,
+                            const struct announcement *announcement)
+{
+    if (endpoint->status || announcement->ticket == NO_TICKET)
+        return !endpoint->status;
+    return load_relaxed(&their_ticket(endpoint, announcement->ticket)->offer) ==
+           announcement->transfer;
+}
+
+bool rendezvous_claim(const struct endpoint *endpoint, const struct announcement *announcement)
+{
+    uint64_t number = announcement->transfer;
+
+    if (endpoint->status || announcement->ticket == NO_TICKET)
+        return !endpoint->status;
+    return atomic_compare_exchange_strong(&their_ticket(endpoint, announcement->ticket)->offer,
+                                          &number, 0);
+}
+
+static void answer(struct transfer *fetch)
+{
+    outbox_send_done(fetch->endpoint, fetch->partner, 0, fetch->future, fetch->result);
+    fetch->future = NULL;
+    transfer_end(fetch, 0);
+}
+
+static void pull(struct transfer *fetch)
+{
+    struct pull_body body = {fetch->number, fetch->length};
+
+    fetch->moved = 0;
+    fetch->future->reason = "the sender to stream the bytes, which it does when it polls";
+    transfer_wait(fetch, TRANSFER_FILLING);
+    outbox_send(fetch->endpoint,
+                (struct frame){.type = FRAME_PULL, .length = sizeof body, .word = fetch->partner},
+                &body);
+}
+
+static size_t fetch_alone(struct transfer *fetch)
+{
+    size_t length = min_size(fetch->message.chunk, fetch->length - fetch->moved);
+
+    if (!copy_chunk(fetch, FROM_PEER, fetch->moved, length))
+        pull(fetch);
+    else if ((fetch->moved += length) == fetch->length)
+        answer(fetch);
+    return length;
+}
+
+static size_t await_helper(struct transfer *fetch);
+
+static void on_nap_over(struct timer *nap)
+{
+    transfer_copy(CONTAINER_OF(nap, struct transfer, nap), await_helper);
+}
+
+static size_t await_helper(struct transfer *fetch)
+{
+    struct ticket *ticket = their_ticket(fetch->endpoint, fetch->message.ticket);
+
+    if (fetch->moved + load_acquire(&ticket->helped) >= fetch->length) {
+        tsan_acquire(fetch->endpoint->link->tsan_word);
+        if (fetch->message.failed || load_relaxed(&ticket->help_failed)) {
+            fetch->moved = 0;
+            transfer_copy(fetch, fetch_alone);
+        } else {
+            answer(fetch);
+        }
+    } else if (fetch->message.idle_steps++ < PATIENT_STEPS) {
+        transfer_copy(fetch, await_helper); /* behind the others */
+    } else {
+        transfer_wait(fetch, TRANSFER_COPYING);
+        timer_start(&fetch->endpoint->net->station.loop->timers, &fetch->nap, clock_after(NAP),
+                    on_nap_over);
+    }
+    return 0;
+}
+
+/* `moved` counts the bytes that this end has claimed. */
+static size_t fetch_shared(struct transfer *fetch)
+{
+    struct ticket *ticket = their_ticket(fetch->endpoint, fetch->message.ticket);
+    size_t start =
+        min_size(atomic_fetch_add(&ticket->claimed, fetch->message.chunk), fetch->length);
+    size_t length = min_size(fetch->message.chunk, fetch->length - start);
+
+    fetch->moved += length;
+    if (length && !copy_chunk(fetch, FROM_PEER, start, length)) {
+        /* Claims all the rest, so that the helper stops and the message can start afresh. */
+        fetch->message.failed = true;
+        fetch->moved += fetch->length -
+                        min_size(atomic_exchange(&ticket->claimed, fetch->length), fetch->length);
+    }
+    if (fetch->message.failed || start + length == fetch->length)
+        await_helper(fetch);
+    return length;
+}
+
+static void invite_help(struct transfer *fetch)
+{
+    struct help_body help = {
+        memory_place(fetch->endpoint->net->station.memory, fetch->local, fetch->length),
+        fetch->length, fetch->message.chunk};
+
+    fetch->message.failed = false;
+    fetch->message.idle_steps = 0;
+    outbox_send(fetch->endpoint,
+                (struct frame){.type = FRAME_HELP, .length = sizeof help, .word = fetch->partner},
+                &help);
+    transfer_copy(fetch, fetch_shared);
+}
+
+void rendezvous_fetch(struct endpoint *endpoint, struct future *future,
+                      const struct announcement *announcement, void *data, size_t capacity)
+{
+    const struct station *station = &endpoint->net->station;
+    const struct settings *settings = station->loop->settings;
+    struct transfer *fetch =
+        transfer_create(endpoint, future, data, min_size(announcement->length, capacity));
+
+    if (!fetch) {
+        endpoint_fail(endpoint, -ENOMEM);
+        future_end(future, -ENOMEM, NULL);
+        return;
+    }
+    fetch->result = announcement->length > capacity ? -EMSGSIZE : 0;
+    fetch->partner = announcement->transfer;
+    fetch->message.remote = announcement->place;
+    fetch->message.ticket = announcement->ticket;
+    fetch->message.chunk = settings->copy_chunk;
+    future->reason = "its bytes to be copied";
+
+    if (!fetch->length)
+        answer(fetch);
+    else if (!direct_reaches(endpoint, announcement->place, fetch->length))
+        pull(fetch);
+    else if (settings->sender_help && fetch->length > fetch->message.chunk &&
+             announcement->ticket != NO_TICKET && endpoint->peer != station->peer)
+        invite_help(fetch);
+    else
+        transfer_copy(fetch, fetch_alone);
+}

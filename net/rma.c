@@ -1,0 +1,302 @@
+/* Both ends of a get or a put. The region is checked anew for every chunk, so a deregistration
+ * never waits for more than one, and a transfer that it interrupts ends -ESTALE. */
+#include "net/rma.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "net/direct.h"
+#include "net/outbox.h"
+#include "net/transfer.h"
+
+enum { NOT_DIRECTLY = 1, PUT_PAYLOAD = FRAME_MAX_BODY - sizeof(struct access_body) };
+
+static unsigned right_for(enum direction direction)
+{
+    return direction == FROM_PEER ? LEAT_REMOTE_READ : LEAT_REMOTE_WRITE;
+}
+
+/* ---- The initiator ---- */
+
+struct access {
+    const leat_key *key;
+    size_t offset;
+    void *data;
+    size_t length;
+    enum direction direction;
+    bool key_read; /* the two below are for describing it */
+    int owner;
+    uint64_t region_length;
+};
+
+FUTURE_ARGUMENTS(access_of, struct access);
+
+/* Returns a status, or NOT_DIRECTLY. */
+static int copy_directly(struct endpoint *endpoint, const struct key *key, enum direction direction,
+                         uint64_t offset, void *local, size_t length)
+{
+    if (!direct_enter(endpoint, key->generation))
+        return NOT_DIRECTLY;
+
+    struct link *link = endpoint->link;
+    const struct leat_region *region =
+        link->ops->view ? link->ops->view(link, key->record, sizeof *region) : NULL;
+    int status = region
+                     ? region_check(region, key->generation, right_for(direction), offset, length)
+                     : NOT_DIRECTLY;
+    if (status == 0 &&
+        !direct_copy(endpoint, direction, place_after(region->place, offset), local, length))
+        status = NOT_DIRECTLY;
+    if (direction == TO_PEER)
+        full_fence(); /* a completed put is visible, even to one who learns of it another way */
+    return direct_leave(endpoint) ? status : NOT_DIRECTLY;
+}
+
+static struct access_body rest_of(const struct transfer *transfer)
+{
+    return (struct access_body){transfer->access.key.generation, transfer->access.key.index,
+                                transfer->access.offset + transfer->moved,
+                                transfer->length - transfer->moved};
+}
+
+static size_t put_step(struct transfer *put)
+{
+    struct link *link = put->endpoint->link;
+    struct access_body rest = rest_of(put);
+    size_t length = min_size(rest.length, PUT_PAYLOAD), total = sizeof rest + length;
+    char *body = link->ops->reserve(link, total);
+
+    if (!body)
+        return 0;
+    memcpy(body, &rest, sizeof rest);
+    if (length)
+        memcpy(body + sizeof rest, put->local + put->moved, length);
+    link->ops->commit(
+        link, (struct frame){.type = FRAME_PUT, .length = (uint32_t)total, .word = put->number});
+    net_count(put->endpoint->net, COUNTER_NET_BYTES_STREAMED, length);
+    put->moved += length;
+    if (put->moved == put->length)
+        transfer_wait(put, TRANSFER_SENT);
+    return total;
+}
+
+/* Has the owner serve whatever is left. */
+static void ask_owner(struct transfer *transfer)
+{
+    struct access_body rest = rest_of(transfer);
+
+    transfer->future->reason = "the loop that registered the region to be polled";
+    if (transfer->access.direction == TO_PEER) {
+        transfer_stream(transfer, put_step);
+        return;
+    }
+    transfer_wait(transfer, TRANSFER_FILLING);
+    outbox_send(transfer->endpoint,
+                (struct frame){.type = FRAME_GET, .length = sizeof rest, .word = transfer->number},
+                &rest);
+}
+
+static size_t copy_step(struct transfer *transfer)
+{
+    size_t chunk = transfer->endpoint->net->station.loop->settings->copy_chunk;
+    size_t length = min_size(chunk, transfer->length - transfer->moved);
+    int status = copy_directly(
+        transfer->endpoint, &transfer->access.key, transfer->access.direction,
+        transfer->access.offset + transfer->moved, transfer->local + transfer->moved, length);
+
+    if (status == NOT_DIRECTLY)
+        ask_owner(transfer);
+    else if (status < 0 || (transfer->moved += length) == transfer->length)
+        transfer_end(transfer, status);
+    return length;
+}
+
+/* Reads the key and checks the request against it. On failure it has ended the future. */
+static bool check_request(struct future *future, struct key *key)
+{
+    struct access *access = access_of(future);
+    const char *fault = buffer_fault(access->data, access->length);
+
+    access->key_read = !fault && access->key &&
+                       key_decode(access->key, future_loop(future)->pool->memory->key_salt, key);
+    if (unlikely(!access->key_read)) {
+        future_end(future, -EINVAL,
+                   fault ? fault
+                         : "the key is NULL or damaged, or leat_region_key did not make it in "
+                           "this job");
+        return false;
+    }
+    access->owner = future->peer = key->owner;
+    access->region_length = key->length;
+    if (!(key->access & right_for(access->direction)))
+        future_end(future, -EACCES,
+                   access->direction == FROM_PEER
+                       ? "the region was registered without LEAT_REMOTE_READ"
+                       : "the region was registered without LEAT_REMOTE_WRITE");
+    else if (!range_fits(access->offset, access->length, key->length))
+        future_end(future, -ERANGE, NULL);
+    else
+        return true;
+    return false;
+}
+
+static void access_start(struct future *future)
+{
+    const struct access *access = access_of(future);
+    struct net *net = future_loop(future)->net;
+    struct key key;
+
+    if (!check_request(future, &key))
+        return;
+
+    /* Every loop of this rank can reach the region itself. */
+    bool local = peer_rank(key.owner) == net->station.job->rank;
+    struct endpoint *endpoint = endpoint_for(future, local ? net->station.peer : key.owner);
+    if (!endpoint)
+        return;
+    if (endpoint->status) {
+        endpoint_end_future(endpoint, future, false);
+        return;
+    }
+    net_count(net, access->direction == FROM_PEER ? COUNTER_NET_GETS : COUNTER_NET_PUTS, 1);
+
+    bool is_short = access->length <= net->station.loop->settings->copy_chunk;
+    int status = is_short ? copy_directly(endpoint, &key, access->direction, access->offset,
+                                          access->data, access->length)
+                          : NOT_DIRECTLY;
+    struct transfer *transfer = NULL;
+    if (status == NOT_DIRECTLY) {
+        transfer = transfer_create(endpoint, future, access->data, access->length);
+        status = transfer ? 0 : -ENOMEM;
+    }
+    future->length = status == 0 ? access->length : 0;
+    if (!transfer) {
+        future_end(future, status, NULL);
+        return;
+    }
+    transfer->access.key = key;
+    transfer->access.offset = access->offset;
+    transfer->access.direction = access->direction;
+    if (is_short)
+        ask_owner(transfer);
+    else
+        transfer_copy(transfer, copy_step);
+}
+
+static void access_describe(const struct future *future, char *text, size_t size)
+{
+    const struct access *access = access_of(future);
+    char region[96] = "";
+
+    if (access->key_read)
+        snprintf(region, sizeof region, " in a region of %" PRIu64 " bytes on %s",
+                 access->region_length, peer_name(access->owner).text);
+    snprintf(text, size, "of %zu bytes at offset %zu%s", access->length, access->offset, region);
+}
+
+static const struct operation operations[] = {
+    [FROM_PEER] = {.name = "get",
+                   .waits_for = "its bytes to be copied",
+                   .start = access_start,
+                   .describe = access_describe},
+    [TO_PEER] = {.name = "put",
+                 .waits_for = "its bytes to be copied",
+                 .start = access_start,
+                 .describe = access_describe},
+};
+
+static leat_future *prepare(leat_future *f, enum direction direction, const leat_key *key,
+                            size_t offset, const void *data, size_t length)
+{
+    struct future *future = future_prepare(f, &operations[direction]);
+
+    if (future)
+        *access_of(future) = (struct access){.key = key,
+                                             .offset = offset,
+                                             .data = (void *)data,
+                                             .length = length,
+                                             .direction = direction};
+    return f;
+}
+
+leat_future *leat_prep_get(leat_future *f, const leat_key *key, size_t offset, void *data,
+                           size_t length)
+{
+    return prepare(f, FROM_PEER, key, offset, data, length);
+}
+
+leat_future *leat_prep_put(leat_future *f, const leat_key *key, size_t offset, const void *data,
+                           size_t length)
+{
+    return prepare(f, TO_PEER, key, offset, data, length);
+}
+
+/* ---- The owner ---- */
+
+/* Copies the first `length` bytes of an access between the region and a frame's body. The direction
+ * is as the initiator sees it. */
+static int serve(struct net *net, const struct access_body *access, enum direction direction,
+                 void *body, size_t length)
+{
+    const struct leat_region *region =
+        regions_find(&net->station.memory->regions, (uint32_t)access->index);
+
+    guard_enter(&net->in_use, access->generation);
+    int status = region_check(region, access->generation, right_for(direction), access->offset,
+                              access->length);
+    if (status == 0 && length) {
+        void *bytes = (void *)(uintptr_t)(region->place.address + access->offset);
+        memcpy(direction == FROM_PEER ? body : bytes, direction == FROM_PEER ? bytes : body,
+               length);
+    }
+    guard_leave(&net->in_use);
+    return status;
+}
+
+static size_t serve_get_step(struct transfer *get)
+{
+    struct endpoint *endpoint = get->endpoint;
+    struct link *link = endpoint->link;
+    struct access_body rest = rest_of(get);
+    size_t length = min_size(rest.length, FRAME_MAX_BODY);
+    void *body = link->ops->reserve(link, length);
+
+    if (!body)
+        return 0;
+
+    int status = serve(endpoint->net, &rest, FROM_PEER, body, length);
+    if (status == 0)
+        link->ops->commit(
+            link,
+            (struct frame){.type = FRAME_DATA, .length = (uint32_t)length, .word = get->partner});
+    else
+        outbox_send_done(endpoint, get->partner, status, NULL, 0);
+    if (status < 0 || (get->moved += length) == get->length)
+        transfer_end(get, status);
+    return sizeof(struct frame) + length;
+}
+
+void rma_on_get(struct endpoint *endpoint, uint64_t partner, const struct access_body *access)
+{
+    struct transfer *get = transfer_create(endpoint, NULL, NULL, access->length);
+
+    if (!get) {
+        outbox_send_done(endpoint, partner, -ENOMEM, NULL, 0);
+        return;
+    }
+    get->partner = partner;
+    get->access.key.generation = access->generation;
+    get->access.key.index = (uint32_t)access->index;
+    get->access.offset = access->offset;
+    transfer_stream(get, serve_get_step);
+}
+
+void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access_body *access,
+                const void *bytes, size_t length)
+{
+    int status = serve(endpoint->net, access, TO_PEER, (void *)bytes, length);
+
+    if (status < 0 || length == access->length)
+        outbox_send_done(endpoint, partner, status, NULL, 0);
+}

@@ -1,0 +1,12 @@
+/* Get and put: directly where the link allows, and otherwise served by the loop that owns the key.
+ */
+#ifndef LEAT_NET_RMA_H
+#define LEAT_NET_RMA_H
+
+#include "net/endpoint.h"
+
+void rma_on_get(struct endpoint *endpoint, uint64_t partner, const struct access_body *access);
+void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access_body *access,
+                const void *bytes, size_t length);
+
+#endif

@@ -1,0 +1,409 @@
+/* The sockets: listening, dialling, accepting, and hearing of a death. Listeners have abstract
+ * names, so there is nothing to leave behind. Only the same user's processes are spoken to. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "net/shm/hello.h"
+#include "net/shm/state.h"
+#include "runtime/descriptor.h"
+
+#define DIAL_RETRY (2 * MILLISECOND)
+#define SHORTAGE_RETRY (50 * MILLISECOND)
+#define HELLO_PATIENCE (10 * SECOND)
+
+struct visitor {
+    struct list node;
+    struct shm *shm;
+    int socket;
+    pid_t pid;
+    bool watched;
+    struct watch watch;
+    struct timer timer;
+};
+
+static socklen_t name_listener(struct sockaddr_un *name, const struct address *address, int peer)
+{
+    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int length = snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "leat-%016" PRIx64 "-%d",
+                          address->name, peer_loop(peer));
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+static int open_socket(void)
+{
+    descriptor_begin();
+    return descriptor_adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+static void close_socket(struct shm *shm, int *socket)
+{
+    if (*socket < 0)
+        return;
+    watch_remove(shm->loop, *socket);
+    descriptor_close(*socket);
+    *socket = -1;
+}
+
+/* The kernel gives the process id as this namespace knows it, or 0. */
+static bool is_our_user(const struct shm *shm, int socket, pid_t *pid)
+{
+    struct ucred peer = {0};
+    socklen_t size = sizeof peer;
+
+    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+        return false;
+    *pid = peer.pid;
+    return peer.uid == shm->user || peer.uid == geteuid();
+}
+
+static void warn_of_shortage(struct shm *shm, int status)
+{
+    if (!shm->warned)
+        log_write(&shm->loop->log, LOG_WARN, "a peer has to wait to be connected: %s",
+                  leat_strerror(status));
+    shm->warned = true;
+}
+
+/* ---- Deaths ---- */
+
+static void accept_all(struct shm *shm);
+static void greet(struct visitor *visitor, bool last_chance);
+
+/* What the peer sent before it died must still arrive, even if its hello has not been read yet. */
+static void on_hang_up(struct timer *timer)
+{
+    struct shm_link *link = CONTAINER_OF(timer, struct shm_link, later);
+
+    if (!link->in.ring) {
+        accept_all(link->shm);
+        LIST_FOR_EACH (node, &link->shm->visitors)
+            greet(CONTAINER_OF(node, struct visitor, node), false);
+    }
+    shm_drain(link);
+    endpoint_fail(link->link.endpoint, -ECONNRESET);
+}
+
+/* By a timer, since a watch may not touch the watches of visitors. */
+static void hang_up(struct shm_link *link)
+{
+    struct timer_heap *timers = &link->shm->loop->timers;
+
+    if (link->hanging_up)
+        return;
+    link->hanging_up = true;
+    timer_stop(timers, &link->later);
+    timer_start(timers, &link->later, clock_coarse(), on_hang_up);
+}
+
+static void read_wake_ups(struct shm_link *link, int socket)
+{
+    char bytes[256];
+    ssize_t length = recv(socket, bytes, sizeof bytes, MSG_DONTWAIT);
+
+    if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
+        hang_up(link);
+}
+
+static void on_out_socket(struct watch *watch)
+{
+    struct shm_link *link = CONTAINER_OF(watch, struct shm_link, out_watch);
+
+    read_wake_ups(link, link->out_socket);
+}
+
+static void on_in_socket(struct watch *watch)
+{
+    struct shm_link *link = CONTAINER_OF(watch, struct shm_link, in_watch);
+
+    read_wake_ups(link, link->in_socket);
+    shm_heat(link);
+}
+
+void shm_close_sockets(struct shm_link *link)
+{
+    timer_stop(&link->shm->loop->timers, &link->later);
+    close_socket(link->shm, &link->out_socket);
+    close_socket(link->shm, &link->in_socket);
+}
+
+/* ---- Dialling ---- */
+
+static int say_hello(struct shm_link *link)
+{
+    const struct shm *shm = link->shm;
+    const struct station *station = shm->station;
+    struct sockaddr_un name;
+    socklen_t length = name_listener(&name, job_address(station->job, link->peer), link->peer);
+    pid_t pid;
+
+    if (connect(link->out_socket, (struct sockaddr *)&name, length) < 0)
+        return -errno;
+    if (!is_our_user(shm, link->out_socket, &pid))
+        return -EACCES;
+
+    struct hello hello = {
+        .magic = HELLO_MAGIC,
+        .version = WIRE_VERSION,
+        .token = {station->job->token[0], station->job->token[1]},
+        .from = station->peer,
+        .to = link->peer,
+        .buffer_size = link->out.buffer_size,
+        .board_offset = memory_place(station->memory, shm->board, sizeof *shm->board).offset,
+        .identity_address = (uintptr_t)&station->job->self.name,
+    };
+    int fds[HELLO_FDS] = {[HELLO_RING] = link->ring_fd, [HELLO_ARENA] = station->memory->arena.fd};
+    link->out_watch.ready = on_out_socket;
+    int status = watch_add(shm->loop, link->out_socket, &link->out_watch);
+    return status < 0 ? status : hello_send(link->out_socket, &hello, fds);
+}
+
+static void on_dial_again(struct timer *timer)
+{
+    struct shm_link *link = CONTAINER_OF(timer, struct shm_link, later);
+    int status = shm_dial(link);
+
+    if (status < 0) {
+        warn_of_shortage(link->shm, status);
+        timer_start(&link->shm->loop->timers, timer, clock_after(SHORTAGE_RETRY), on_dial_again);
+    } else if (link->dialled) {
+        endpoint_writable(link->link.endpoint);
+    }
+}
+
+int shm_dial(struct shm_link *link)
+{
+    link->out_socket = open_socket();
+    if (link->out_socket < 0)
+        return link->out_socket;
+
+    int status = say_hello(link);
+    if (status == 0) {
+        link->dialled = true;
+        descriptor_close(link->ring_fd);
+        link->ring_fd = -1;
+        return 0;
+    }
+    close_socket(link->shm, &link->out_socket);
+    switch (status) {
+    case -EAGAIN:       /* its backlog is full */
+    case -ETOOMANYREFS: /* this user has too many descriptors in hellos that nobody has read */
+        timer_start(&link->shm->loop->timers, &link->later, clock_after(DIAL_RETRY), on_dial_again);
+        return 0;
+    case -ECONNREFUSED:
+    case -ECONNRESET:
+    case -EPIPE:
+        hang_up(link);
+        return 0;
+    default:
+        return status;
+    }
+}
+
+/* ---- Accepting ---- */
+
+static int attach(struct shm_link *link, const struct hello *hello, const int fds[HELLO_FDS])
+{
+    uint32_t buffer_size = (uint32_t)hello->buffer_size;
+    struct stat file;
+
+    if (link->in.ring || fstat(fds[HELLO_RING], &file) < 0 ||
+        (size_t)file.st_size != shm_ring_bytes(buffer_size))
+        return -EPROTO;
+
+    struct ring *ring = shared_file_map(fds[HELLO_RING], shm_ring_bytes(buffer_size));
+    if (!ring)
+        return -ENOMEM;
+    link->board_offset = hello->board_offset;
+    int status = shm_map_arena(link, fds[HELLO_ARENA]);
+    if (status < 0) {
+        munmap(ring, shm_ring_bytes(buffer_size));
+        return status;
+    }
+    link->in = ring_attach(ring, buffer_size);
+    link->link.theirs = &ring->words;
+    link->identity_address = hello->identity_address;
+    link->bell = link->shm->accepted++ % BOARD_BELLS;
+    shm_heat(link);
+    return 0;
+}
+
+static void stop_watching(struct visitor *visitor)
+{
+    if (visitor->watched)
+        watch_remove(visitor->shm->loop, visitor->socket);
+    visitor->watched = false;
+    timer_stop(&visitor->shm->loop->timers, &visitor->timer);
+}
+
+static void dismiss(struct visitor *visitor)
+{
+    stop_watching(visitor);
+    descriptor_close(visitor->socket);
+    list_remove(&visitor->node);
+    free(visitor);
+}
+
+/* Moves the visitor's socket to its link. */
+static void admit(struct visitor *visitor, struct shm_link *link)
+{
+    struct hello hello;
+
+    stop_watching(visitor);
+    link->in_socket = visitor->socket;
+    visitor->socket = -1;
+    link->pid = link->shm->loop->settings->shm_direct == DIRECT_ALL ? visitor->pid : 0;
+    link->in_watch.ready = on_in_socket;
+    recv(link->in_socket, &hello, sizeof hello, MSG_DONTWAIT); /* it had only been peeked at */
+
+    int status = watch_add(link->shm->loop, link->in_socket, &link->in_watch);
+    if (status < 0)
+        endpoint_fail(link->link.endpoint, status);
+}
+
+static int read_hello(struct visitor *visitor)
+{
+    struct station *station = visitor->shm->station;
+    struct link *link = NULL;
+    struct hello hello;
+    int fds[HELLO_FDS];
+    int status = hello_peek(visitor->socket, &hello, fds);
+
+    if (status < 0)
+        return status;
+    status = hello_is_valid(&hello, station->job, station->peer)
+                 ? endpoint_accept(station, hello.from, &link)
+                 : -EPROTO;
+    if (status == 0)
+        status = link->ops == visitor->shm->transport.ops ? attach(shm_link_of(link), &hello, fds)
+                                                          : -EPROTO;
+    if (status == 0)
+        admit(visitor, shm_link_of(link));
+    close(fds[HELLO_RING]);
+    close(fds[HELLO_ARENA]);
+    return status;
+}
+
+static void on_visitor_timer(struct timer *timer)
+{
+    greet(CONTAINER_OF(timer, struct visitor, timer), true);
+}
+
+static void on_visitor(struct watch *watch)
+{
+    greet(CONTAINER_OF(watch, struct visitor, watch), false);
+}
+
+static bool is_shortage(int status)
+{
+    return status == -EMFILE || status == -ENFILE || status == -ENOMEM || status == -ENOBUFS ||
+           status == -ENOSPC;
+}
+
+static void greet(struct visitor *visitor, bool last_chance)
+{
+    struct shm *shm = visitor->shm;
+    int status = read_hello(visitor);
+
+    if (status == -EAGAIN && !last_chance)
+        return;
+    if (is_shortage(status)) {
+        /* Unwatched, or the unread hello would keep the loop awake. */
+        warn_of_shortage(shm, status);
+        stop_watching(visitor);
+        timer_start(&shm->loop->timers, &visitor->timer, clock_after(SHORTAGE_RETRY),
+                    on_visitor_timer);
+        return;
+    }
+    if (status < 0)
+        log_write(&shm->loop->log, LOG_DEBUG, "dropped a connection: %s", leat_strerror(status));
+    dismiss(visitor);
+}
+
+static int accept_one(struct shm *shm)
+{
+    struct visitor *visitor = calloc(1, sizeof *visitor);
+
+    if (!visitor)
+        return -ENOMEM;
+    descriptor_begin();
+    int socket = descriptor_adopt(accept4(shm->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (socket < 0) {
+        free(visitor);
+        return socket;
+    }
+    visitor->shm = shm;
+    visitor->socket = socket;
+    visitor->watch.ready = on_visitor;
+    list_append(&shm->visitors, &visitor->node);
+    if (!is_our_user(shm, socket, &visitor->pid)) {
+        dismiss(visitor);
+        return 0;
+    }
+    visitor->watched = watch_add(shm->loop, socket, &visitor->watch) == 0;
+    timer_start(&shm->loop->timers, &visitor->timer, clock_after(HELLO_PATIENCE), on_visitor_timer);
+    greet(visitor, false);
+    return 0;
+}
+
+static void on_pause_over(struct timer *timer)
+{
+    struct shm *shm = CONTAINER_OF(timer, struct shm, listener_pause);
+
+    if (watch_add(shm->loop, shm->listener, &shm->listener_watch) < 0)
+        timer_start(&shm->loop->timers, timer, clock_after(SHORTAGE_RETRY), on_pause_over);
+}
+
+/* Takes no more than a full backlog, so that a stream of strangers cannot hold the loop. */
+static void accept_all(struct shm *shm)
+{
+    int status = 0;
+
+    for (int count = 0; status == 0 && count <= SOMAXCONN; count++)
+        status = accept_one(shm);
+    if (is_shortage(status) && !timer_running(&shm->listener_pause)) {
+        warn_of_shortage(shm, status);
+        watch_remove(shm->loop, shm->listener);
+        timer_start(&shm->loop->timers, &shm->listener_pause, clock_after(SHORTAGE_RETRY),
+                    on_pause_over);
+    }
+}
+
+static void on_listener(struct watch *watch)
+{
+    accept_all(CONTAINER_OF(watch, struct shm, listener_watch));
+}
+
+int shm_listen(struct shm *shm)
+{
+    struct sockaddr_un name;
+    socklen_t length = name_listener(&name, &shm->station->job->self, shm->station->peer);
+
+    shm->user = geteuid();
+    shm->listener_watch.ready = on_listener;
+    shm->listener = open_socket();
+    if (shm->listener < 0)
+        return shm->listener;
+
+    int status = bind(shm->listener, (struct sockaddr *)&name, length) < 0 ||
+                         listen(shm->listener, SOMAXCONN) < 0
+                     ? -errno
+                     : watch_add(shm->loop, shm->listener, &shm->listener_watch);
+    if (status < 0)
+        descriptor_close(shm->listener);
+    return status;
+}
+
+void shm_stop_listening(struct shm *shm)
+{
+    LIST_FOR_EACH (node, &shm->visitors)
+        dismiss(CONTAINER_OF(node, struct visitor, node));
+    timer_stop(&shm->loop->timers, &shm->listener_pause);
+    close_socket(shm, &shm->listener);
+}

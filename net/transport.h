@@ -1,0 +1,101 @@
+/* The seam between the protocols and whatever carries their frames.
+ *
+ * A transport connects, moves frames, and reports a lost peer. One whose peers share memory may
+ * also offer direct access and shared words. Matching, credits, rendezvous and cancellation are
+ * above. */
+#ifndef LEAT_NET_TRANSPORT_H
+#define LEAT_NET_TRANSPORT_H
+
+#include <stdalign.h>
+
+#include "net/frame.h"
+#include "net/job.h"
+
+struct endpoint;
+
+enum { LINK_TICKETS = 128 };
+
+/* What the two ends of one announced send share. */
+struct ticket {
+    /* The transfer's number while it is on offer. Whoever swaps that for 0 has decided its fate:
+     * the receiver to take it, or the sender to withdraw it. */
+    alignas(CACHE_LINE) _Atomic uint64_t offer;
+    _Atomic uint64_t claimed; /* the offset of the next chunk that either end may copy */
+    _Atomic uint64_t helped;  /* bytes of the sender's chunks that are over and done with */
+    _Atomic uint32_t help_failed;
+};
+
+/* Words that one end of a link owns and both can reach. */
+struct link_words {
+    /* Not 0 while the other end is copying to or from this end's memory. */
+    alignas(CACHE_LINE) _Atomic uint64_t in_use;
+    _Atomic uint32_t closed; /* this end allows no more such copies */
+    struct ticket tickets[LINK_TICKETS];
+};
+
+/* The two-way connection between a loop and one peer. */
+struct link {
+    const struct transport_ops *ops;
+    struct endpoint *endpoint;
+    /* Optional. `theirs` may come late, but before the first frame from the peer. */
+    struct link_words *mine, *theirs;
+    bool direct;     /* whether to use `view`, `copy` and tickets */
+    void *tsan_word; /* one address for both ends, as the same memory at two is not to TSan */
+};
+
+/* A transport's state for one loop. */
+struct transport {
+    const struct transport_ops *ops;
+};
+
+/* What a transport may know of the loop that it serves. */
+struct station {
+    leat_loop *loop;
+    const struct job *job; /* only rank, loops and self are set while transports open */
+    struct memory *memory;
+    int peer; /* its own number */
+};
+
+enum direction { FROM_PEER, TO_PEER };
+
+struct transport_ops {
+    const char *name;
+    unsigned bit; /* TRANSPORT_* */
+
+    /* On failure the last error is set. Peers may connect as soon as it returns. */
+    int (*open)(struct station *station, struct transport **transport);
+    void (*close)(struct transport *transport);
+    bool (*reaches)(const struct station *station, int peer);
+
+    /* Never blocks. It fails only for want of local resources; a dead peer is reported later. */
+    int (*connect)(struct transport *transport, int peer, struct link **link);
+    void (*disconnect)(struct link *link);
+
+    /* Room for a body, 8-aligned. After NULL, endpoint_writable tells when to try again. */
+    void *(*reserve)(struct link *link, size_t length);
+    /* Sends the frame whose body was last reserved. It arrives with no more polling by the sender.
+     * A reservation that is not committed lapses. */
+    void (*commit)(struct link *link, struct frame frame);
+    /* Optional. Delivers, outside a round, the frames that have already arrived. */
+    void (*refresh)(struct link *link);
+
+    /* Optional. The peer's memory as mapped here, valid until the next call; or NULL. */
+    void *(*view)(struct link *link, struct place place, size_t length);
+    /* Optional. Copies from or to memory that has no view. With length 0, whether it could. */
+    bool (*copy)(struct link *link, enum direction direction, uint64_t address, void *local,
+                 size_t length);
+};
+
+/* ---- Calls from a transport upward. None of them disconnects a link before it returns. ---- */
+
+/* Finds or connects the link to a peer that has dialled us. -ECONNRESET if it has failed. */
+int endpoint_accept(struct station *station, int peer, struct link **link);
+
+void endpoint_deliver(struct endpoint *endpoint, struct frame frame, const void *body);
+void endpoint_writable(struct endpoint *endpoint);
+
+/* After the last frame has been delivered. -ECONNRESET means that the other end has gone, and so
+ * has stopped copying. */
+void endpoint_fail(struct endpoint *endpoint, int status);
+
+#endif

@@ -1,0 +1,120 @@
+/* Storing unexpected messages in pool blocks. */
+#include "net/unexpected.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "net/bytes.h"
+#include "net/flow.h"
+#include "runtime/dump.h"
+
+_Static_assert(sizeof(struct unexpected) <= MESSAGE_COST, "credits must cover the record");
+
+/* `sign` is 1 as it is stored and -1 as it goes. */
+static void charge(const struct unexpected *message, int64_t sign)
+{
+    struct endpoint *endpoint = message->endpoint;
+
+    if (!message->announced) {
+        int64_t change = sign * (int64_t)(message->announcement.length + MESSAGE_COST);
+        endpoint->eager.held += change;
+        net_count(endpoint->net, COUNTER_NET_UNEXPECTED_BYTES, (uint64_t)change);
+    } else if (message->lane == LANE_TAGGED) {
+        endpoint->announce.held += sign * MESSAGE_COST;
+        net_count(endpoint->net, COUNTER_NET_ANNOUNCED_BYTES, (uint64_t)(sign * MESSAGE_COST));
+    }
+}
+
+static bool enter(struct net *net, struct unexpected *message)
+{
+    if (!match_store(&net->matchers[message->lane], &message->match))
+        return false;
+    if (!message->announced ||
+        queues_push(&net->announcements, message->match.peer, message->announcement.transfer,
+                    &message->announcement_node))
+        return true;
+    match_unstore(&net->matchers[message->lane], &message->match);
+    return false;
+}
+
+void unexpected_store(struct endpoint *endpoint, struct frame frame,
+                      const struct announcement *announcement, const void *bytes)
+{
+    struct net *net = endpoint->net;
+    size_t length = bytes ? announcement->length : 0;
+    struct unexpected *message = pool_alloc(net->station.loop->pool, sizeof *message + length);
+
+    if (!message)
+        goto fail;
+    message->match.tag = frame.word;
+    message->match.peer = endpoint->peer;
+    message->endpoint = endpoint;
+    message->lane = frame.lane;
+    message->announced = !bytes;
+    message->announcement = *announcement;
+    copy_bytes(message->bytes, bytes, length);
+    if (!enter(net, message))
+        goto free_message;
+    charge(message, 1);
+    net_count(net, COUNTER_NET_UNEXPECTED, 1);
+    return;
+
+free_message:
+    pool_free(message);
+fail:
+    endpoint_fail(endpoint, -ENOMEM);
+}
+
+void unexpected_drop(struct unexpected *message)
+{
+    struct endpoint *endpoint = message->endpoint;
+    struct net *net = endpoint->net;
+    const struct account *account = message->announced ? &endpoint->announce : &endpoint->eager;
+
+    match_unstore(&net->matchers[message->lane], &message->match);
+    if (message->announced)
+        queues_remove(&net->announcements, endpoint->peer, message->announcement.transfer,
+                      &message->announcement_node);
+    charge(message, -1);
+    pool_free(message);
+    if (account_is_low(account) || account->borrowed)
+        flow_review(endpoint);
+}
+
+struct unexpected *unexpected_find(const struct endpoint *endpoint, uint64_t transfer)
+{
+    struct list *node = queues_first(&endpoint->net->announcements, endpoint->peer, transfer);
+
+    return node ? CONTAINER_OF(node, struct unexpected, announcement_node) : NULL;
+}
+
+static struct unexpected *arrival_at(const struct list *node)
+{
+    return CONTAINER_OF(node, struct unexpected, match.arrival);
+}
+
+void unexpected_drop_announcements(struct endpoint *endpoint)
+{
+    struct net *net = endpoint->net;
+
+    for (int lane = 0; lane < LANES && net->announcements.used; lane++)
+        LIST_FOR_EACH (node, &net->matchers[lane].arrivals)
+            if (arrival_at(node)->endpoint == endpoint && arrival_at(node)->announced)
+                unexpected_drop(arrival_at(node));
+}
+
+void unexpected_dump(const struct net *net, int fd)
+{
+    size_t count = 0;
+
+    dprintf(fd, "messages that no receive has matched:\n");
+    LIST_FOR_EACH (node, &net->matchers[LANE_TAGGED].arrivals) {
+        const struct unexpected *message = arrival_at(node);
+        if (count++ < DUMP_LIMIT)
+            dprintf(fd, "  %" PRIu64 " bytes from %s, tag 0x%" PRIx64 "%s\n",
+                    message->announcement.length, peer_name(message->match.peer).text,
+                    message->match.tag, message->announced ? ", announced" : "");
+    }
+    if (count > DUMP_LIMIT)
+        dprintf(fd, "  and %zu more\n", count - DUMP_LIMIT);
+}

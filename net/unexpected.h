@@ -1,0 +1,30 @@
+/* Messages that arrived before a receive for them, and what they cost their sender. */
+#ifndef LEAT_NET_UNEXPECTED_H
+#define LEAT_NET_UNEXPECTED_H
+
+#include "net/rendezvous.h"
+
+struct unexpected {
+    struct match_message match;
+    struct endpoint *endpoint;
+    uint8_t lane;
+    bool announced;
+    struct announcement announcement; /* of a whole message, only the length */
+    struct list announcement_node;
+    char bytes[];
+};
+
+/* Stores a whole message, or with NULL `bytes` an announcement. Fails the endpoint if it cannot. */
+void unexpected_store(struct endpoint *endpoint, struct frame frame,
+                      const struct announcement *announcement, const void *bytes);
+
+/* Forgets it, and lets its sender have the credit back. */
+void unexpected_drop(struct unexpected *message);
+
+/* The stored announcement of that transfer, or NULL. */
+struct unexpected *unexpected_find(const struct endpoint *endpoint, uint64_t transfer);
+
+void unexpected_drop_announcements(struct endpoint *endpoint);
+void unexpected_dump(const struct net *net, int fd);
+
+#endif
