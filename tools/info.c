@@ -1,0 +1,168 @@
+/* leat-info: what Leat can use on this machine, found by trying it, and why not the rest. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "world/cores.h"
+#include "world/launch.h"
+#include "world/world.h"
+
+static const char usage[] =
+    "usage: leat-info [--settings [--markdown]] [--version] [--help]\n"
+    "Prints what Leat can use on this machine, and why it cannot use the rest.\n"
+    "  --settings  lists every setting with its default and meaning\n"
+    "  --markdown  writes that list as a table\n";
+
+static void row(const char *name, const char *verdict, const char *detail)
+{
+    printf("  %-18s%s%s%s\n", name, verdict, *detail ? ": " : "", detail);
+}
+
+static void print_transport(const char *name, unsigned bit, const leat_world *world,
+                            const char *purpose)
+{
+    bool built = false;
+
+    for (const struct transport_ops *const *ops = world_transports; *ops; ops++)
+        built |= (*ops)->bit == bit;
+    if (!built)
+        row(name, "unavailable", "this version of Leat does not have it");
+    else if (!(world->job.self.transports & bit))
+        row(name, "unavailable", "left out of LEAT_TRANSPORTS");
+    else
+        row(name, "available", purpose);
+}
+
+/* A child reads its parent, which Yama treats as it does two unrelated ranks. */
+static int try_process_vm_readv(void)
+{
+    char original = 1, copy = 0;
+    pid_t parent = getpid(), child = fork();
+    int status;
+
+    if (child == 0) {
+        struct iovec here = {&copy, 1}, there = {&original, 1};
+        _exit(process_vm_readv(parent, &here, 1, &there, 1, 0) == 1 ? 0 : errno);
+    }
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return -errno;
+    return WIFEXITED(status) ? -WEXITSTATUS(status) : -EPERM;
+}
+
+static void print_direct_copies(const struct settings *settings)
+{
+    char detail[240];
+    int status = try_process_vm_readv();
+
+    printf("Direct copies between ranks\n");
+    if (settings->shm_direct == DIRECT_NONE)
+        row("pool memory", "unavailable", "switched off by LEAT_SHM_DIRECT");
+    else
+        row("pool memory", "available", "one memcpy through a shared mapping");
+    snprintf(detail, sizeof detail,
+             "%s; other memory goes through the ring. If Yama is the cause, ranks under leat-run "
+             "are exempt",
+             leat_strerror(status));
+    if (settings->shm_direct != DIRECT_ALL)
+        row("process_vm_readv", "unavailable", "switched off by LEAT_SHM_DIRECT");
+    else if (status < 0)
+        row("process_vm_readv", "denied", detail);
+    else
+        row("process_vm_readv", "available", "one copy for all other memory");
+}
+
+static void print_machine(void)
+{
+    struct cores cores;
+    struct rlimit files;
+
+    printf("Machine\n");
+    if (cores_open(&cores) == 0) {
+        printf("  %-18s%d\n", "usable cores", cores.count);
+        printf("  %-18s%d\n", "NUMA nodes",
+               hwloc_get_nbobjs_by_type(cores.topology, HWLOC_OBJ_NUMANODE));
+        cores_close(&cores);
+    } else {
+        row("usable cores", "unknown", leat_last_error());
+    }
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        printf("  %-18s%llu (a loop takes 4, and 2 for each peer in use)\n", "descriptor limit",
+               (unsigned long long)files.rlim_cur);
+}
+
+static int fail(void)
+{
+    fprintf(stderr, "leat-info: %s\n", leat_last_error());
+    return 1;
+}
+
+static int print_report(void)
+{
+    leat_world *world;
+
+    unsetenv(LAUNCH_SOCKET); /* each copy speaks of its own machine, even under leat-run */
+    if (leat_init(&world, NULL) < 0)
+        return fail();
+    printf("Leat %s\nTransports\n", leat_version());
+    print_transport("self", TRANSPORT_SELF, world, "from a loop to itself");
+    print_transport("shm", TRANSPORT_SHM, world, "between loops on one host");
+    print_transport("tcp", TRANSPORT_TCP, world, "between hosts");
+    print_transport("verbs", TRANSPORT_VERBS, world, "between hosts, by RDMA");
+    printf("Memory kinds\n");
+    row("host", "available", "");
+    row("device, managed", "unavailable", "this version of Leat has no CUDA support");
+    fflush(stdout);
+    print_direct_copies(&world->settings);
+    print_machine();
+    return leat_finalize(world) < 0 ? fail() : 0;
+}
+
+static int print_settings(bool markdown)
+{
+    struct settings settings;
+    char accepted[128];
+    int status = settings_load(&settings, NULL);
+
+    if (markdown)
+        printf("| Setting | Default | Takes | Meaning |\n|---|---|---|---|\n");
+    for (const struct setting *setting = setting_table; setting->name; setting++) {
+        const char *text = setting_text(setting, NULL);
+        setting_describe(setting, accepted, sizeof accepted);
+        if (markdown) {
+            printf("| `%s` | `%s` | %s | %s |\n", setting->name, setting->preset, accepted,
+                   setting->meaning);
+            continue;
+        }
+        printf("%s=%s (default %s)\n    Takes %s.\n    %s\n", setting->name, text, setting->preset,
+               accepted, setting->meaning);
+    }
+    return status < 0 ? fail() : 0;
+}
+
+int main(int argc, char **argv)
+{
+    bool settings = false, markdown = false;
+
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "--settings") == 0) {
+            settings = true;
+        } else if (strcmp(argv[i], "--markdown") == 0) {
+            settings = markdown = true;
+        } else if (strcmp(argv[i], "--version") == 0) {
+            printf("leat-info %s\n", leat_version());
+            return 0;
+        } else if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
+            fputs(usage, stdout);
+            return 0;
+        } else {
+            fprintf(stderr, "leat-info: unknown argument %s\n%s", argv[i], usage);
+            return 2;
+        }
+    }
+    return settings ? print_settings(markdown) : print_report();
+}

@@ -1,0 +1,144 @@
+/* The three ways to start. */
+#include "world/bootstrap.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/error.h"
+#include "world/launch.h"
+
+static int gather_alone(const struct bootstrap *bootstrap, const void *mine, void *all, size_t each)
+{
+    (void)bootstrap;
+    memcpy(all, mine, each);
+    return 0;
+}
+
+static int gather_by_caller(const struct bootstrap *bootstrap, const void *mine, void *all,
+                            size_t each)
+{
+    const leat_config *config = bootstrap->config;
+    int result = config->allgather(config->allgather_arg, mine, all, each);
+
+    if (result == 0)
+        return 0;
+    return error_set(result < 0 ? result : -EIO, "the allgather function returned %d", result);
+}
+
+static bool exchange(int socket, bool sending, void *data, size_t length)
+{
+    for (char *at = data; length;) {
+        ssize_t moved =
+            sending ? send(socket, at, length, MSG_NOSIGNAL) : recv(socket, at, length, 0);
+        if (moved == 0 || (moved < 0 && errno != EINTR))
+            return false;
+        if (moved > 0) {
+            at += moved;
+            length -= (size_t)moved;
+        }
+    }
+    return true;
+}
+
+static int gather_by_launcher(const struct bootstrap *bootstrap, const void *mine, void *all,
+                              size_t each)
+{
+    struct launch_request request = {LAUNCH_MAGIC, (uint32_t)each};
+    struct launch_reply reply = {0};
+    int socket = bootstrap->socket;
+
+    if (!exchange(socket, true, &request, sizeof request) ||
+        !exchange(socket, true, (void *)mine, each) ||
+        !exchange(socket, false, &reply, sizeof reply) ||
+        (reply.status == 0 && !exchange(socket, false, all, each * (size_t)bootstrap->ranks)))
+        return error_set(-ECONNRESET, "leat-run has gone");
+    if (reply.status == -ECONNABORTED)
+        return error_set(reply.status, "rank %d ended without calling leat_init", reply.rank);
+    if (reply.status != 0)
+        return error_set(-EPROTO, "rank %d and leat-run have different versions of Leat",
+                         reply.rank);
+    return 0;
+}
+
+/* Reads a number that is followed by `end`, and returns what follows that; NULL if it is not so. */
+static const char *read_number(const char *text, char end, uint64_t limit, uint64_t *value)
+{
+    char *rest;
+
+    if (!text || *text < '0' || *text > '9')
+        return NULL;
+    *value = strtoull(text, &rest, 10);
+    return *rest == end && *value <= limit ? rest + (end != 0) : NULL;
+}
+
+static int join_launcher(struct bootstrap *bootstrap, const char *socket_text)
+{
+    uint64_t rank = 0, ranks = 0, socket = 0, inode = 0;
+    struct stat file;
+
+    if (!read_number(getenv(LAUNCH_RANKS), 0, LEAT_MAX_RANKS, &ranks) || ranks == 0 ||
+        !read_number(getenv(LAUNCH_RANK), 0, ranks - 1, &rank) ||
+        !read_number(read_number(socket_text, ':', INT32_MAX, &socket), 0, UINT64_MAX, &inode))
+        return error_set(-EINVAL, LAUNCH_RANK ", " LAUNCH_RANKS " and " LAUNCH_SOCKET
+                                              " are not as leat-run sets them");
+    if (fstat((int)socket, &file) < 0 || !S_ISSOCK(file.st_mode) || file.st_ino != inode)
+        return error_set(-EBADF,
+                         "descriptor %d from leat-run was not inherited; keep it open in any "
+                         "wrapper, or unset " LAUNCH_SOCKET " to run as a job of one rank",
+                         (int)socket);
+    /* A program that this rank runs must not be able to speak for it. */
+    fcntl((int)socket, F_SETFD, FD_CLOEXEC);
+    *bootstrap = (struct bootstrap){.rank = (int)rank,
+                                    .ranks = (int)ranks,
+                                    .allgather = gather_by_launcher,
+                                    .socket = (int)socket};
+    return 0;
+}
+
+int bootstrap_choose(struct bootstrap *bootstrap, const leat_config *config)
+{
+    const char *socket_text = getenv(LAUNCH_SOCKET);
+
+    if (config->allgather) {
+        if (config->ranks < 1 || config->ranks > LEAT_MAX_RANKS || config->rank < 0 ||
+            config->rank >= config->ranks)
+            return error_set(-EINVAL, "the config says rank %d of %d, which cannot be",
+                             config->rank, config->ranks);
+        *bootstrap = (struct bootstrap){.rank = config->rank,
+                                        .ranks = config->ranks,
+                                        .allgather = gather_by_caller,
+                                        .config = config};
+        return 0;
+    }
+    if (socket_text && *socket_text)
+        return join_launcher(bootstrap, socket_text);
+    *bootstrap = (struct bootstrap){.ranks = 1, .allgather = gather_alone};
+    return 0;
+}
+
+uint64_t bootstrap_host(void)
+{
+    struct {
+        char boot[64];
+        uint64_t network;
+    } facts = {0};
+    struct stat network;
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0 || read(fd, facts.boot, sizeof facts.boot) <= 0)
+        gethostname(facts.boot, sizeof facts.boot);
+    if (fd >= 0)
+        close(fd);
+    if (stat("/proc/self/ns/net", &network) == 0)
+        facts.network = network.st_ino;
+
+    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
+    for (size_t i = 0; i < sizeof facts; i++)
+        hash = (hash ^ ((const unsigned char *)&facts)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}

@@ -1,0 +1,22 @@
+/* How the ranks of a job find each other: who am I, and one allgather. */
+#ifndef LEAT_WORLD_BOOTSTRAP_H
+#define LEAT_WORLD_BOOTSTRAP_H
+
+#include "leat.h"
+#include "runtime/compiler.h"
+
+struct bootstrap {
+    int rank, ranks;
+    /* On failure it returns a status and has set the last error. */
+    int (*allgather)(const struct bootstrap *bootstrap, const void *mine, void *all, size_t each);
+    const leat_config *config;
+    int socket; /* to leat-run */
+};
+
+/* Picks the caller's allgather, leat-run, or a job of one. On failure the last error is set. */
+int bootstrap_choose(struct bootstrap *bootstrap, const leat_config *config);
+
+/* Equal for processes that can share memory and reach each other's abstract sockets. */
+uint64_t bootstrap_host(void);
+
+#endif

@@ -1,0 +1,95 @@
+/* leat_finalize: meet the other ranks, cancel, let what has started finish, hang up, and free. */
+#include "net/net.h"
+#include "runtime/coroutine.h"
+#include "runtime/error.h"
+#include "runtime/idle.h"
+#include "world/world.h"
+
+/* How long transfers that have started get to finish. After the barrier every peer is polling, so
+ * only a stopped one uses this up. After a death a peer may be busy with anything. */
+#define GRACE (30 * SECOND)
+#define GRACE_AFTER_DEATH (200 * MILLISECOND)
+
+struct ending {
+    leat_world *world;
+    leat_future barrier;
+};
+
+static bool every_loop(const leat_world *world, bool (*test)(const leat_loop *loop))
+{
+    for (int i = 0; i < world->job.loops; i++)
+        if (!test(world->loops[i]))
+            return false;
+    return true;
+}
+
+static bool has_seen_no_death(const leat_loop *loop)
+{
+    return !loop->net->deaths;
+}
+
+static bool is_empty(const leat_loop *loop)
+{
+    return !loop->futures.used && !loop->ready.count && !leat_pending(loop);
+}
+
+static bool meeting_is_over(void *arg)
+{
+    const struct ending *ending = arg;
+
+    return leat_test(&ending->barrier) != LEAT_PENDING ||
+           !every_loop(ending->world, has_seen_no_death);
+}
+
+static bool has_nothing_in_flight(const leat_loop *loop)
+{
+    return !loop->net->transfers.used && net_is_flushed(loop->net);
+}
+
+static bool transfers_are_over(void *world)
+{
+    return every_loop(world, has_nothing_in_flight);
+}
+
+static bool all_is_over(void *world)
+{
+    return every_loop(world, is_empty);
+}
+
+static bool meet(struct ending *ending)
+{
+    leat_world *world = ending->world;
+
+    for (int i = 0; i < world->job.loops; i++)
+        loop_enter(world->loops[i]);
+    future_spawn(world->loops[0], future_of(collective_prep_finalize(&ending->barrier)));
+    idle_poll_until(meeting_is_over, ending, NEVER);
+    return leat_test(&ending->barrier) == 0 && every_loop(world, has_seen_no_death);
+}
+
+int leat_finalize(leat_world *world)
+{
+    struct ending ending = {.world = world};
+    int status = world_borrow_loops(world, "leat_finalize");
+
+    if (status < 0)
+        return status;
+
+    bool met = meet(&ending);
+    for (int i = 0; i < world->job.loops; i++) {
+        futures_close(world->loops[i]);
+        if (met)
+            net_say_goodbye(world->loops[i]->net);
+    }
+    idle_poll_until(transfers_are_over, world, clock_after(met ? GRACE : GRACE_AFTER_DEATH));
+    for (int i = 0; i < world->job.loops; i++)
+        net_hang_up(world->loops[i]->net);
+    for (int i = 0; i < world->job.loops; i++)
+        coroutines_finish(world->loops[i]);
+    idle_poll_until(all_is_over, world, NEVER);
+    world_destroy(world);
+    if (!met)
+        return error_set(-ECONNABORTED, "leat_finalize: a rank died or gave up before all had "
+                                        "called it; this rank has been cleaned up all the same");
+    return 0;
+}

@@ -1,0 +1,28 @@
+/* This process's part of a job. */
+#ifndef LEAT_WORLD_WORLD_H
+#define LEAT_WORLD_WORLD_H
+
+#include "mem/memory.h"
+#include "net/job.h"
+#include "net/transport.h"
+
+struct leat_world {
+    struct settings settings;
+    struct job job;
+    int local_rank;
+    bool memory_is_open;
+    struct memory memory;
+    leat_loop *loops[LEAT_MAX_LOOPS];
+};
+
+/* The transports of this build, best first, up to a NULL. */
+extern const struct transport_ops *const world_transports[];
+
+/* Frees whatever there is of it. The caller holds every loop, and none has anything pending. */
+void world_destroy(leat_world *world);
+
+/* Takes the loops that the caller does not hold, as borrowed ones. If another thread holds one, it
+ * takes none and gives -EBUSY; inside a callback it gives -EDEADLK. */
+int world_borrow_loops(leat_world *world, const char *call);
+
+#endif
