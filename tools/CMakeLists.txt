@@ -10,10 +10,8 @@ target_link_libraries(leat-run PRIVATE PkgConfig::HWLOC)
 leat_strict_warnings(leat-run)
 install(TARGETS leat-run)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/info.c)
 # It reads the settings table and the probes, which libleat does not export.
 add_executable(leat-info info.c)
 target_link_libraries(leat-info PRIVATE leat_objects)
 leat_strict_warnings(leat-info)
 install(TARGETS leat-info)
-endif()

@@ -17,10 +17,7 @@ target_compile_definitions(launcher PRIVATE LEAT_VERSION_STRING="${PROJECT_VERSI
 add_dependencies(launcher fake-rank)
 
 leat_add_test(programs SOURCES command.c bench.c examples.c info.c killed.c TIMEOUT 120)
-add_dependencies(programs hello halo3d halo3d-spoilt leat-bench)
-if(TARGET leat-info)
-  add_dependencies(programs leat-info)
-endif()
+add_dependencies(programs hello halo3d halo3d-spoilt leat-bench leat-info)
 
 add_test(NAME programs/bench/json_is_valid_and_has_every_test
   COMMAND ${CMAKE_COMMAND} -DBIN_DIR=${LEAT_BIN_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/bench_json.cmake)
