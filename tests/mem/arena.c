@@ -1,0 +1,95 @@
+/* Ranges of the arena. */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "mem/arena.h"
+#include "tests/runtime/fixture.h"
+
+enum { RANGES = 40, MAX_UNITS = 6 };
+
+struct range {
+    char *base;
+    uint64_t offset, units;
+};
+
+static struct arena arena;
+static bool used[RANGES * MAX_UNITS * 2];
+
+static uint64_t first_fit(uint64_t units)
+{
+    uint64_t start = 0;
+
+    for (uint64_t unit = 0; unit < start + units; unit++)
+        start = used[unit] ? unit + 1 : start;
+    return start * SEGMENT_UNIT;
+}
+
+static void mark(const struct range *range, bool value)
+{
+    for (uint64_t unit = 0; unit < range->units; unit++)
+        used[range->offset / SEGMENT_UNIT + unit] = value;
+}
+
+static void take(struct range *range, uint64_t units)
+{
+    range->units = units;
+    range->base = arena_map(&arena, units * SEGMENT_UNIT, &range->offset);
+    require(range->base);
+    require_eq((uintptr_t)range->base % SEGMENT_UNIT, 0);
+    require_eq(range->offset, first_fit(units));
+    mark(range, true);
+    for (uint64_t unit = 0; unit < units; unit++)
+        require_eq(range->base[unit * SEGMENT_UNIT]++, 0);
+}
+
+static void give_back(struct range *range)
+{
+    arena_unmap(&arena, range->base, range->offset, range->units * SEGMENT_UNIT);
+    mark(range, false);
+    range->base = NULL;
+}
+
+Test(arena, random_ranges_are_zeroed_aligned_and_placed_first_fit)
+{
+    struct range ranges[RANGES] = {0};
+    uint64_t state = 1;
+
+    require_eq(arena_open(&arena), 0);
+    for (int step = 0; step < 3000; step++) {
+        struct range *range = &ranges[random_below(&state, RANGES)];
+        if (range->base)
+            give_back(range);
+        else
+            take(range, 1 + random_below(&state, MAX_UNITS));
+    }
+    arena_close(&arena);
+}
+
+Test(arena, a_range_is_the_file_at_its_offset_and_its_pages_go_with_it)
+{
+    struct range first, second;
+    struct stat file;
+    char byte = 0;
+
+    require_eq(arena_open(&arena), 0);
+    take(&first, 2);
+    take(&second, 1);
+    second.base[5] = 'x';
+    require_eq(pread(arena.fd, &byte, 1, (off_t)second.offset + 5), 1);
+    require_eq(byte, 'x');
+    give_back(&first);
+    give_back(&second);
+    require_eq(fstat(arena.fd, &file), 0);
+    require_eq(file.st_blocks, 0);
+    arena_close(&arena);
+}
+
+Test(arena, cannot_be_overdrawn_or_shrunk)
+{
+    uint64_t offset;
+
+    require_eq(arena_open(&arena), 0);
+    require(!arena_map(&arena, arena.size + SEGMENT_UNIT, &offset));
+    require(ftruncate(arena.fd, 0) < 0);
+    arena_close(&arena);
+}
