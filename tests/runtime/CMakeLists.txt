@@ -5,10 +5,10 @@ target_include_directories(leat_test_fixture PUBLIC
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(leat_test_fixture PUBLIC PkgConfig::CRITERION)
 
-leat_add_test(runtime LIBRARIES leat_test_fixture TIMEOUT 15 SOURCES
+leat_add_test(runtime LIBRARIES leat_test_fixture SOURCES
   await.c callbacks.c cancel.c coroutines.c diagnostics.c finalize.c futures.c group_trees.c
   groups.c loop.c settings.c stacks.c timers.c)
-leat_add_test(runtime-threads LIBRARIES leat_test_fixture TIMEOUT 15 LABELS threads SOURCES
+leat_add_test(runtime-threads LIBRARIES leat_test_fixture LABELS threads SOURCES
   arming.c hand_over.c stress.c threads.c)
 leat_add_test(runtime-internal INTERNAL LIBRARIES leat_test_fixture SOURCES
   setting_values.c timer_heap.c)

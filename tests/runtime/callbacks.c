@@ -159,7 +159,8 @@ WorldTest(callback, may_free_its_future)
     submit_to_be_freed(leat_prep_timer(malloc(sizeof inner), 0));
     submit_to_be_freed(leat_prep_promise(malloc(sizeof inner)));
     submit_to_be_freed(leat_prep_all(malloc(sizeof inner), NULL, 0));
-    submit_to_be_freed(leat_prep_coroutine(malloc(sizeof inner), await_body, new_promise(&inner)));
+    leat_submit(loop, leat_prep_timer(&inner, 2 * MS));
+    submit_to_be_freed(leat_prep_coroutine(malloc(sizeof inner), await_body, &inner));
     while (leat_pending(loop))
         require_eq(run(leat_prep_timer(&pause, 2 * MS)), 0);
     require_text(trace, "fffff");

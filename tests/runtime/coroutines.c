@@ -202,7 +202,9 @@ WorldTest(coroutine, may_await_a_future_of_another_loop_of_its_thread, .loops = 
     leat_submit(spare, leat_prep_timer(&timer, 2 * MS));
     require_eq(leat_await(spawn(&f, await_body, &timer)), 0);
     leat_submit(spare, leat_prep_timer(&timer, HOUR));
-    require_eq(run(leat_with_timeout(&f, MS)), -ETIMEDOUT);
+    require_eq(leat_await_for(leat_submit(loop, &f), MS), LEAT_PENDING);
+    leat_cancel(&f);
+    require_eq(leat_await(&f), -ECANCELED);
     require_eq(leat_test(&timer), -ECANCELED);
 }
 
@@ -239,6 +241,15 @@ WorldTest(coroutine_cancel, reaches_what_it_awaits_through_other_coroutines)
     require_eq(leat_await(&outer), -ECANCELED);
     require_eq(leat_test(&never), -ECANCELED);
     require_text(trace, "(())");
+}
+
+WorldTest(coroutine_cancel, by_a_timeout_ends_it_timed_out)
+{
+    leat_future f;
+    char byte;
+
+    leat_prep_coroutine(&f, receive_byte, &byte);
+    require_eq(run(leat_with_timeout(&f, 3 * MS)), -ETIMEDOUT);
 }
 
 static int shrug_off_cancels(leat_loop *own, void *arg)

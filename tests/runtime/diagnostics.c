@@ -38,7 +38,7 @@ Test(bad_input, a_null_loop_or_world_is_invalid)
     leat_stop(NULL);
     leat_yield(NULL);
     leat_on_peer_lost(NULL, NULL, NULL);
-    leat_dump(NULL, -1);
+    leat_dump(NULL, STDERR_FILENO);
     leat_remove_source(NULL, 0);
     require_in(captured_log(), "leat_remove_source");
 }
@@ -223,13 +223,21 @@ WorldTest(dump, lists_counters_that_can_be_read_by_name)
     require(count >= 9);
 }
 
+WorldTest(dump, to_a_bad_descriptor_is_harmless_and_leaks_nothing)
+{
+    leat_future f;
+
+    new_promise(&f);
+    leat_dump(loop, -1);
+    require_eq(leat_fulfil(&f, 0), 0);
+}
+
 WorldTest(dump, stays_short_however_much_is_pending)
 {
     static leat_future f[10000];
 
     for (int i = 0; i < LENGTH(f); i++)
         new_promise(&f[i]);
-    leat_dump(loop, -1);
 
     const char *text = dump();
     require_in(text, "10000");

@@ -107,6 +107,27 @@ Test(finalize, lets_a_cancelled_coroutine_run_to_its_end)
     require_eq(leat_test(&f), -EIO);
 }
 
+static int yield_for_ever(leat_loop *own, void *arg)
+{
+    while (!arg)
+        leat_yield(own);
+    return 0;
+}
+
+/* Takes the whole of the grace that finalize gives, which is some seconds. */
+Test(finalize, gives_up_on_a_coroutine_that_only_yields)
+{
+    leat_future f;
+
+    open_world((struct shape){0});
+    leat_submit(loop, leat_prep_coroutine(&f, yield_for_ever, NULL));
+    leat_poll(loop, 0);
+    capture_log();
+    finalize();
+    require_in(captured_log(), "coroutine");
+    require_eq(leat_test(&f), -ECANCELED);
+}
+
 Test(finalize, leaves_another_world_running)
 {
     leat_future doomed, survivor;

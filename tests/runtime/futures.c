@@ -133,7 +133,8 @@ WorldTest(future, is_not_touched_after_completion)
 {
     leat_future f[3], scribbled[3], pause;
 
-    require_eq(run(leat_with_timeout(call_returning(&f[0], 0), MS)), 0);
+    leat_fulfil(leat_submit(loop, leat_with_timeout(leat_prep_promise(&f[0]), MS)), 0);
+    require_eq(leat_await(&f[0]), 0);
     require_eq(run(leat_with_timeout(leat_prep_timer(&f[1], 2 * MS), 0)), -ETIMEDOUT);
     leat_cancel(leat_submit(loop, leat_prep_timer(&f[2], MS)));
     require_eq(leat_await(&f[2]), -ECANCELED);

@@ -1,5 +1,7 @@
 /* Loops that change threads: releasing, borrowing, exiting, and finalizing around other threads. */
+#include <signal.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "tests/runtime/fixture.h"
@@ -310,4 +312,32 @@ Test(finalize_threads, wakes_the_threads_that_await)
             sleepers[i] = 0;
         }
     }
+}
+
+static void dally(int signal)
+{
+    (void)signal;
+    nap(50 * MS);
+}
+
+static int poll_on_one_thread(void *thread, int budget)
+{
+    (void)budget;
+    require_eq(gettid(), (intptr_t)thread);
+    return 0;
+}
+
+/* The signal stands in for a scheduler that is slow to run the woken thread. */
+Test(finalize_threads, a_waiter_that_is_slow_to_wake_does_not_touch_the_dying_loop)
+{
+    leat_future f;
+
+    open_world((struct shape){.setting = "LEAT_SPIN=0"});
+    require(leat_add_source(loop, poll_on_one_thread, NUMBER(gettid()), eventfd(0, 0)) >= 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = dally}, NULL);
+    pthread_t thread = start_thread(await_cancellation, new_promise(&f));
+    wait_until_asleep(&sleepers[0]);
+    pthread_kill(thread, SIGUSR1);
+    finalize(NULL);
+    join(thread);
 }

@@ -1,6 +1,7 @@
 /* Coroutines' stacks, and what survives a switch between them. */
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/runtime/fixture.h"
@@ -68,6 +69,28 @@ Test(stack, an_overflow_faults_at_the_end_of_the_stack)
     int kibibytes = 16 * in_child(overflow_above_other_stacks, NULL);
 
     cr_assert(kibibytes >= 1008 && kibibytes <= 1024, "it faulted after %d KiB", kibibytes);
+}
+
+static void run_with_little_address_space(void *arg)
+{
+    FILE *file = fopen("/proc/self/statm", "r");
+    unsigned long pages;
+    leat_future f;
+
+    (void)arg;
+    open_world((struct shape){.setting = "LEAT_STACK_SIZE=1G"});
+    require(file && fscanf(file, "%lu", &pages) == 1 && fclose(file) == 0);
+
+    rlim_t limit = pages * (rlim_t)getpagesize() + 256 * MIB;
+    require_eq(setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}), 0);
+    require_eq(run(leat_prep_coroutine(&f, use_stack, NULL)), -ENOMEM);
+    require_error("LEAT_STACK_SIZE");
+    close_world();
+}
+
+Test(stack, one_that_cannot_be_mapped_ends_the_coroutine_with_the_remedy)
+{
+    require_eq(in_child(run_with_little_address_space, NULL), 0);
 }
 
 WorldTest(stack, is_reused_by_the_next_coroutine)
