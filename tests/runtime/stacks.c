@@ -10,10 +10,10 @@
 /* Writes to every kilobyte of at least that much stack. */
 static __attribute__((noinline)) int descend(size_t bytes)
 {
-    volatile char frame[KIB];
+    volatile unsigned char frame[KIB];
 
     frame[0] = 1;
-    frame[KIB - 1] = bytes > KIB ? (char)descend(bytes - KIB) : 1;
+    frame[KIB - 1] = bytes > KIB ? (unsigned char)descend(bytes - KIB) : 1;
     return frame[0] & frame[KIB - 1];
 }
 
