@@ -1,0 +1,9 @@
+# The harness for tests that need several ranks. Whoever links it supplies the library.
+
+add_library(leat_test_support STATIC actor.c buffers.c check.c job.c process.c variants.c)
+target_include_directories(leat_test_support PUBLIC
+  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(leat_test_support PUBLIC PkgConfig::CRITERION Threads::Threads)
+if(LEAT_SANITIZE MATCHES thread)
+  target_compile_definitions(leat_test_support PRIVATE UNDER_TSAN)
+endif()
