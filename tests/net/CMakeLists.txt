@@ -1,0 +1,16 @@
+# conformance/ is what every transport must do, and runs over each row of support/variants.c.
+# shm/ is what only that transport does, and unit/ tests the pure parts of net/ directly.
+
+leat_add_test(conformance LIBRARIES leat_test_support m LABELS threads TIMEOUT 180 SOURCES
+  conformance/arguments.c conformance/cancel.c conformance/collectives.c conformance/credits.c
+  conformance/matching.c conformance/model.c conformance/payloads.c conformance/rma.c
+  conformance/sleep.c conformance/traffic.c reference.c)
+leat_add_test(deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/deaths.c)
+
+leat_add_test(shm LIBRARIES leat_test_support LABELS threads SOURCES
+  shm/connections.c shm/copies.c)
+leat_add_test(shm_confined LIBRARIES leat_test_support SOURCES shm/confined.c shm/listener.c)
+
+leat_add_test(net_units INTERNAL SOURCES
+  unit/credit.c unit/frame.c unit/hello.c unit/match.c unit/queues.c unit/ring.c unit/schedule.c
+  reference.c)

@@ -1,0 +1,217 @@
+/* Ranks under seccomp, in namespaces of their own, or short of descriptors. */
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/support/buffers.h"
+#include "tests/support/process.h"
+
+static void deny_peer_access(void)
+{
+    deny_system_call(SYS_process_vm_readv);
+    deny_system_call(SYS_process_vm_writev);
+}
+
+/* Messages both ways, then a get and a put, from heap and from pool memory. */
+static void use_everything(struct actor *me)
+{
+    for (enum home home = HEAP; home < HOMES; home++) {
+        char *data = buffer_in(me, home, HUGE);
+        leat_future f;
+        leat_key key;
+        for (size_t i = 0; i < LENGTH_OF(protocol_lengths); i++) {
+            size_t length = protocol_lengths[i];
+            post_send(me, &f, me->other, 2 * i + me->index, fill(data, length, 2 * i + me->index),
+                      length);
+            recv_filled(me, me->other, 2 * i + me->other, length);
+            CHECK_OK(leat_await(&f));
+        }
+        expose(me, 1, fill(data, HUGE, 10 + (uint64_t)me->index), HUGE,
+               LEAT_REMOTE_READ | LEAT_REMOTE_WRITE, &key);
+        if (me->index == 0) {
+            CHECK_OK(perform(me, leat_prep_get(&f, &key, 0, data, HUGE)));
+            CHECK(holds(data, HUGE, 11));
+            CHECK_OK(perform(me, leat_prep_put(&f, &key, 0, fill(data, HUGE, 12), HUGE)));
+        }
+        meet(me);
+        CHECK(holds(data, HUGE, 12));
+    }
+}
+
+JOB_TEST(seccomp, everything_works_with_process_vm_denied_from_the_start, .actors = 2,
+         .needs = FORKED, .bare = true)
+{
+    deny_peer_access();
+    join(me);
+    use_everything(me);
+    CHECK_EQ(counter(me, "net.bytes_direct"), 0);
+}
+
+JOB_TEST(seccomp, everything_works_with_only_the_writing_call_denied, .actors = 2, .needs = FORKED)
+{
+    deny_system_call(SYS_process_vm_writev);
+    use_everything(me);
+}
+
+/* Both sides have copied some chunks when one of them loses the right. */
+static void deny_in_mid_transfer(struct actor *me, int denied, bool by_get)
+{
+    const size_t length = 4 * MIB;
+    char *data = fill(borrow(me, length), length, (uint64_t)me->index);
+    leat_future f;
+    leat_key key;
+
+    expose(me, 0, data, length, LEAT_REMOTE_READ, &key);
+    connect_all(me);
+    meet_idle(me);
+    if (by_get)
+        leat_submit(me->loop, leat_prep_get(&f, &key, 0, data, me->index ? length : 0));
+    else if (me->index == 0)
+        post_send(me, &f, me->other, 1, data, length);
+    else
+        post_recv(me, &f, me->other, 1, data, length);
+    for (int turn = 0; turn < 8; turn++) {
+        meet_idle(me);
+        if (turn % 2 == me->index)
+            leat_poll(me->loop, 1);
+    }
+    if (me->index == denied) {
+        CHECK_EQ(leat_test(&f), LEAT_PENDING);
+        deny_peer_access();
+        leat_poll(me->loop, 1);
+    }
+    meet_idle(me);
+    CHECK_OK(leat_await(&f));
+    CHECK(holds(data, length, 0));
+    meet(me);
+    use_everything(me);
+}
+
+JOB_TEST(seccomp, a_message_arrives_when_its_receiver_is_denied_midway, .actors = 2,
+         .needs = FORKED)
+{
+    deny_in_mid_transfer(me, 1, false);
+}
+
+JOB_TEST(seccomp, a_message_arrives_when_its_helping_sender_is_denied_midway, .actors = 2,
+         .needs = FORKED)
+{
+    deny_in_mid_transfer(me, 0, false);
+}
+
+JOB_TEST(seccomp, a_get_completes_when_it_is_denied_midway, .actors = 2, .needs = FORKED)
+{
+    deny_in_mid_transfer(me, 1, true);
+}
+
+/* Returns in a child that is process 1 of its namespace. The parent passes its ending on. */
+static void enter_own_namespaces(void)
+{
+    unsigned user = geteuid();
+    int status;
+
+    if (unshare(CLONE_NEWUSER | CLONE_NEWPID) < 0)
+        check_skip("user and PID namespaces are not permitted here");
+
+    int map = open("/proc/self/uid_map", O_WRONLY | O_CLOEXEC);
+    if (map < 0 || dprintf(map, "0 %u 1", user) < 0)
+        check_skip("mapping a user id is not permitted here");
+    close(map);
+
+    pid_t child = fork();
+    CHECK_GE(child, 0);
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        return;
+    }
+    _exit(waitpid(child, &status, 0) != child || status != 0);
+}
+
+/* Both are process 1 and have the same layout, so trusting the id would read one's own bytes. */
+JOB_TEST(namespaces, everything_works_with_each_rank_in_its_own, .actors = 2, .needs = FORKED,
+         .bare = true)
+{
+    enter_own_namespaces();
+    CHECK_EQ(getpid(), 1);
+    join(me);
+    use_everything(me);
+    CHECK_EQ(counter(me, "net.bytes_direct"), 0);
+}
+
+JOB_TEST(namespaces, everything_works_with_one_rank_in_its_own, .actors = 2, .needs = FORKED,
+         .bare = true)
+{
+    if (me->index == 1)
+        enter_own_namespaces();
+    join(me);
+    use_everything(me);
+}
+
+JOB_TEST(descriptors, a_send_without_any_names_the_limit_and_can_be_tried_again, .actors = 2,
+         .needs = FORKED)
+{
+    int before = count_descriptors();
+
+    for (int spare = 0; me->index == 0 && spare < 2; spare++) {
+        limit_descriptors(spare);
+        CHECK_EQ(leat_send(me->loop, 1, 1, NULL, 0), -EMFILE);
+        CHECK_ERROR("ulimit -n");
+        unlimit_descriptors();
+        CHECK_EQ(count_descriptors(), before);
+    }
+    meet(me);
+    use_everything(me);
+}
+
+/* Each count of spare descriptors runs out at another step of accepting. */
+JOB_TEST(descriptors, a_receiver_without_enough_warns_sleeps_and_recovers, .fewest = 2, .actors = 6,
+         .needs = FORKED, .logged = true)
+{
+    leat_future f;
+
+    if (me->index == 0) {
+        post_recv(me, &f, LEAT_ANY_PEER, 1, NULL, 0);
+        limit_descriptors(me->count - 2);
+    }
+    meet_idle(me);
+    if (me->index > 0)
+        send_filled(me, 0, 1, 0);
+    meet_idle(me);
+    if (me->index > 0)
+        return;
+    while (!log_count("ulimit -n"))
+        linger(me, MS);
+
+    uint64_t sleeps = counter(me, "loop.sleeps"), polls = counter(me, "loop.kernel_polls");
+    linger(me, 60 * MS);
+    CHECK_LE(counter(me, "loop.sleeps") - sleeps, 50);
+    CHECK_LE(counter(me, "loop.kernel_polls") - polls, 1000);
+    unlimit_descriptors();
+    CHECK_OK(leat_await(&f));
+    for (int sender = 2; sender < me->count; sender++)
+        recv_filled(me, LEAT_ANY_PEER, 1, 0);
+    CHECK_EQ(log_count("ulimit -n"), 1);
+    CHECK_EQ(counter(me, "net.peers_lost"), 0);
+}
+
+JOB_TEST(descriptors, init_without_enough_fails_on_all_ranks_and_leaks_none, .actors = 2,
+         .needs = FORKED, .bare = true)
+{
+    int before = count_descriptors(), status = -EMFILE;
+
+    for (int spare = 0; status != 0; spare++) {
+        CHECK_EQ(count_descriptors(), before);
+        if (me->index == 1)
+            limit_descriptors(spare);
+        status = leat_init(&me->world, &me->config);
+        unlimit_descriptors();
+        CHECK(status == -EMFILE || (status == 0 && spare > 0));
+        if (status != 0)
+            CHECK_ERROR("ulimit -n");
+    }
+}

@@ -1,0 +1,117 @@
+/* The ring, with both ends on one thread. */
+#include "net/ring.h"
+
+#include <criterion/criterion.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "tests/support/random.h"
+
+static struct ring_end producer, consumer;
+static uint64_t produced, consumed;
+
+static void open_ring(void)
+{
+    struct ring *ring = mmap(NULL, sizeof *ring + RING_MIN_BUFFER, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    cr_assert_neq(ring, MAP_FAILED);
+    producer = ring_create(ring, RING_MIN_BUFFER);
+    consumer = ring_attach(ring, RING_MIN_BUFFER);
+}
+
+TestSuite(ring, .init = open_ring);
+
+/* A Criterion assertion that passes is too slow for these loops. */
+static void require(bool condition, const char *what)
+{
+    if (!condition)
+        cr_assert_fail("TEST_SEED=%" PRIu64 ": %s, at frame %" PRIu64, first_seed(), what,
+                       consumed);
+}
+
+static bool produce(size_t length)
+{
+    char *body = ring_reserve(&producer, length);
+
+    if (!body)
+        return false;
+    require((uintptr_t)body % 8 == 0, "a body is not aligned");
+    require(body + length <= producer.ring->buffer + RING_MIN_BUFFER, "a body leaves the ring");
+    memset(body, (int)(produced % 251), length);
+    ring_commit(&producer, (struct frame){.length = (uint32_t)length, .word = produced++});
+    return true;
+}
+
+static bool consume(void)
+{
+    require(ring_has_frame(&consumer) == (consumed < produced), "a frame is lost or made up");
+    if (consumed == produced)
+        return false;
+
+    struct frame frame = ring_slot(&consumer)->frame;
+    const unsigned char *body = (unsigned char *)ring_body(&consumer, frame.length);
+    require(frame.word == consumed, "frames are out of order");
+    require(!frame.length ||
+                (body[0] == consumed % 251 && memcmp(body, body + 1, frame.length - 1) == 0),
+            "a body was overwritten");
+    ring_consume(&consumer, frame.length);
+    consumed++;
+    return true;
+}
+
+static size_t any_length(uint64_t *random)
+{
+    static const size_t limits[] = {FRAME_INLINE_BODY + 2, 300, FRAME_MAX_BODY};
+
+    return random_below(random, limits[random_below(random, 3)] + 1);
+}
+
+Test(ring, frames_of_any_length_stay_whole_and_in_order_as_positions_wrap)
+{
+    uint64_t random = first_seed();
+    uint32_t first_offset = producer.offset;
+
+    while (consumed < 20 * RING_SLOTS) {
+        for (size_t burst = random_below(&random, 40); burst && produce(any_length(&random));)
+            burst--;
+        for (size_t burst = random_below(&random, 40); burst && consume();)
+            burst--;
+    }
+    cr_assert(producer.slot < RING_START && producer.offset < first_offset);
+}
+
+Test(ring, holds_exactly_its_slots_on_either_side_of_the_wrap)
+{
+    for (int lap = 0; lap < 4; lap++) {
+        uint64_t before = produced;
+        while (produce(8))
+            continue;
+        cr_assert_eq(produced - before, RING_SLOTS);
+        while (consume())
+            continue;
+    }
+}
+
+/* The consumer publishes its position only now and then, and nothing else could make room. */
+Test(ring, once_drained_has_room_for_the_longest_frame_whatever_came_before)
+{
+    uint64_t random = first_seed();
+
+    for (int round = 0; round < 20000; round++) {
+        require(produce(any_length(&random)), "a drained ring refused a frame");
+        consume();
+        require(ring_reserve(&producer, FRAME_MAX_BODY), "a drained ring has no room");
+    }
+    cr_assert_eq(consumed, 20000);
+}
+
+Test(ring, a_reservation_that_is_not_committed_lapses)
+{
+    void *body = ring_reserve(&producer, 1000);
+
+    cr_assert_not(ring_has_frame(&consumer));
+    cr_assert_eq(ring_reserve(&producer, 2000), body);
+    cr_assert(produce(8) && consume() && !consume());
+}
