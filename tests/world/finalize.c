@@ -67,7 +67,7 @@ CONFORMANCE(finalize, cancels_each_leftover_once, .actors = 3, .needs = RANKS)
 CONFORMANCE(finalize, ends_a_collective_that_the_others_never_joined, .actors = 3, .needs = RANKS)
 {
     int64_t *data = borrow(me, LONG * sizeof *data);
-    leat_future started, queued;
+    leat_future started = {0}, queued = {0};
 
     if (me->index == 0) {
         leat_submit(me->loop,
@@ -135,6 +135,38 @@ CONFORMANCE(finalize, of_one_rank_is_no_death_to_another, .actors = 5, .loops = 
             CHECK_EQ(receives[i].status, -ECANCELED);
     }
     CHECK_EQ(log_count("error"), 0);
+}
+
+/* Runs inside finalize on rank 1, and holds it up until rank 0 has left. */
+static void dial_too_late(leat_future *timer, void *actor)
+{
+    struct actor *me = actor;
+    _Atomic bool *flags = me->shared;
+
+    flags[1] = true;
+    while (!flags[0])
+        doze(MS);
+    leat_prep_recv(timer, leat_peer(0, 1), 1, LEAT_EXACT, NULL, 0);
+    leat_submit(leat_get_loop(me->world, 1), timer);
+    doze(10 * MS);
+}
+
+JOB_TEST(finalize, first_contact_with_a_rank_that_has_already_left_is_no_death, .actors = 2,
+         .loops = 2)
+{
+    leat_loop *second = leat_get_loop(me->world, 1);
+    _Atomic bool *flags = me->shared;
+    leat_future timer;
+
+    connect_all(me);
+    CHECK_OK(leat_acquire(second));
+    leat_on_peer_lost(second, on_lost, NULL);
+    if (me->index == 1)
+        leat_submit(me->loop, leat_then(leat_prep_timer(&timer, 5 * MS), dial_too_late, me));
+    while (me->index == 0 && !flags[1])
+        doze(MS);
+    CHECK_OK(finalize(me));
+    flags[me->index] = true;
 }
 
 CONFORMANCE(finalize, succeeds_with_every_link_full, .actors = 3, .needs = RANKS)

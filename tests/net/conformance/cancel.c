@@ -1,5 +1,7 @@
 /* A cancelled message was neither consumed nor delivered, at whatever step the cancel comes.
  * Actor 0 sends and actor 1 receives. */
+#include <pthread.h>
+
 #include "tests/support/buffers.h"
 
 enum { SENDER, RECEIVER };
@@ -228,4 +230,48 @@ CONFORMANCE(cancel, racing_a_busy_receiver_delivers_exactly_the_sends_that_succe
     }
     share(me, SENDER, sent, sizeof sent);
     CHECK(me->index == SENDER || memcmp(sent, arrived, sizeof sent) == 0);
+}
+
+CONFORMANCE(cancel, the_receive_that_loses_a_race_consumes_nothing, .actors = 2)
+{
+    leat_future loser, winner, race, *members[] = {&loser, &winner};
+    char *data = borrow(me, HUGE);
+
+    if (me->index == SENDER) {
+        send_filled(me, me->other, 2, HUGE);
+        meet(me);
+        send_filled(me, me->other, 1, TINY);
+        return;
+    }
+    leat_prep_recv(&loser, me->other, 1, LEAT_EXACT, NULL, 0);
+    leat_prep_recv(&winner, me->other, 2, LEAT_EXACT, data, HUGE);
+    CHECK_OK(perform(me, leat_prep_race(&race, members, 2)));
+    CHECK_EQ(race.tag, 1);
+    CHECK_EQ(loser.status, -ECANCELED);
+    CHECK(holds(data, HUGE, 2));
+    meet(me);
+    recv_filled(me, me->other, 1, TINY);
+}
+
+static void *cancel_elsewhere(void *future)
+{
+    CHECK_IN(leat_cancel(future), 0, LEAT_PENDING);
+    return NULL;
+}
+
+CONFORMANCE(cancel, by_another_thread_reaches_a_send_and_a_receive, .actors = 2)
+{
+    char *data = borrow(me, LONG);
+    pthread_t thread;
+    leat_future f;
+
+    if (me->index == SENDER)
+        post_send(me, &f, me->other, 1, data, LONG);
+    else
+        post_recv(me, &f, me->other, 2, data, LONG);
+    CHECK_OK(pthread_create(&thread, NULL, cancel_elsewhere, &f));
+    CHECK_EQ(leat_await(&f), -ECANCELED);
+    CHECK_OK(pthread_join(thread, NULL));
+    meet(me);
+    check_nothing_is_left(me);
 }

@@ -1,6 +1,9 @@
 /* No wake-up is lost. Awaits here have no timeout, so a lost one shows as a hang. */
 #include <inttypes.h>
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/time.h>
 
 #include "tests/support/buffers.h"
 #include "tests/support/random.h"
@@ -108,4 +111,54 @@ CONFORMANCE(sleep, a_loop_with_work_pending_but_nothing_to_do_stays_asleep, .act
     linger(me, 100 * MS);
     CHECK_LE(counter(me, "loop.sleeps") - before, 5);
     CHECK_GE(counter(me, "loop.sleeps"), 1);
+}
+
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
+CONFORMANCE(sleep, a_hail_of_signals_disturbs_neither_first_contact_nor_transfers, .actors = 2,
+            .needs = FORKED, .settings = {"LEAT_SPIN=0"})
+{
+    CHECK_OK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore_signal}, NULL));
+    CHECK_OK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL));
+    for (uint64_t i = 0; i < 2 * LENGTH_OF(protocol_lengths); i++) {
+        if ((uint64_t)me->index == i % 2) {
+            doze(MS);
+            send_filled(me, me->other, i, protocol_lengths[i / 2]);
+        } else {
+            recv_filled(me, me->other, i, protocol_lengths[i / 2]);
+        }
+    }
+}
+
+static void *poll_once(void *loop)
+{
+    CHECK_OK(leat_acquire(loop));
+    CHECK_GE(leat_poll(loop, 1), 0);
+    CHECK_OK(leat_release(loop));
+    return NULL;
+}
+
+CONFORMANCE(sleep, a_transfer_survives_its_loop_passing_between_threads_that_exit, .actors = 2,
+            .needs = RANKS)
+{
+    char *data = fill(borrow(me, HUGE), HUGE, (uint64_t)me->index);
+    leat_future f;
+
+    if (me->index == 0)
+        post_send(me, &f, me->other, 1, data, HUGE);
+    else
+        post_recv(me, &f, me->other, 1, data, HUGE);
+    CHECK_OK(leat_release(me->loop));
+    for (int turn = 0; turn < 8; turn++) {
+        pthread_t thread;
+        CHECK_OK(pthread_create(&thread, NULL, poll_once, me->loop));
+        CHECK_OK(pthread_join(thread, NULL));
+        meet_idle(me);
+    }
+    CHECK_OK(leat_acquire(me->loop));
+    CHECK_OK(leat_await(&f));
+    CHECK(holds(data, HUGE, 0));
 }

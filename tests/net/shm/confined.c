@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -107,6 +108,26 @@ JOB_TEST(seccomp, a_message_arrives_when_its_helping_sender_is_denied_midway, .a
 JOB_TEST(seccomp, a_get_completes_when_it_is_denied_midway, .actors = 2, .needs = FORKED)
 {
     deny_in_mid_transfer(me, 1, true);
+}
+
+/* The kernel lets no other process read secret memory, though its owner can. */
+JOB_TEST(unreachable, memory_that_only_its_owner_can_read_is_sent_all_the_same, .actors = 2,
+         .needs = FORKED)
+{
+    const size_t length = 300 * KIB;
+    int fd = (int)syscall(SYS_memfd_secret, 0);
+    char *secret = MAP_FAILED;
+
+    if (fd >= 0 && ftruncate(fd, (off_t)length) == 0)
+        secret = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (secret == MAP_FAILED)
+        check_skip("this kernel or its limits allow no secret memory");
+    if (me->index == 0)
+        CHECK_OK(leat_send(me->loop, 1, 1, fill(secret, length, 1), length));
+    else
+        CHECK_EQ(leat_recv(me->loop, 0, 1, secret, length), length);
+    CHECK(holds(secret, length, 1));
+    use_everything(me);
 }
 
 /* Returns in a child that is process 1 of its namespace. The parent passes its ending on. */
