@@ -11,6 +11,7 @@
 enum {
     MESSAGE_COST = 256,         /* what a stored message takes beyond its bytes */
     CREDIT_WINDOW = 512 * 1024, /* what a peer is topped up to: more than a ring can hold */
+    CREDIT_LOW = CREDIT_WINDOW / 4 * 3,
 };
 
 struct budget {
@@ -37,7 +38,13 @@ static inline bool account_spend(struct account *account, size_t cost)
 
 static inline bool account_is_low(const struct account *account)
 {
-    return account->granted <= CREDIT_WINDOW / 4 * 3;
+    return account->granted <= CREDIT_LOW;
+}
+
+/* Spends only if the account stays clear of low. */
+static inline bool account_spend_freely(struct account *account, size_t cost)
+{
+    return account->granted - (int64_t)cost > CREDIT_LOW && account_spend(account, cost);
 }
 
 /* Settles with the budget, and returns how much more the sender is to be granted. That is at least

@@ -78,11 +78,27 @@ free_endpoint:
     return status;
 }
 
-struct endpoint *endpoint_first_use(struct future *future, int peer)
+struct endpoint *endpoint_find(struct net *net, int peer)
+{
+    struct endpoint **cached = endpoint_cache(net, peer);
+
+    if (*cached && (*cached)->peer == peer)
+        return *cached;
+
+    struct list *node = queues_first(&net->endpoint_index, peer, 0);
+    if (!node)
+        return NULL;
+    *cached = CONTAINER_OF(node, struct endpoint, index_node);
+    return *cached;
+}
+
+struct endpoint *endpoint_for(struct future *future, int peer)
 {
     struct net *net = future_loop(future)->net;
-    struct endpoint *endpoint = NULL;
+    struct endpoint *endpoint = endpoint_find(net, peer);
 
+    if (likely(endpoint))
+        return endpoint;
     if (!job_has_peer(net->station.job, peer)) {
         future_end(future, -EINVAL,
                    "there is no such peer: ranks run from 0 to leat_ranks() - 1, loops from 0 to "
@@ -111,13 +127,15 @@ int endpoint_accept(struct station *station, int peer, struct link **link)
 }
 
 /* Returns false for a frame that makes no sense. */
-static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, const char *body)
+static bool dispatch(struct endpoint *endpoint, struct frame frame, const char *body)
 {
     union frame_fields fields;
 
     if (!frame_decode(frame, body, &fields))
         return false;
     switch ((enum frame_type)frame.type) {
+    case FRAME_EAGER:
+        return receive_on_eager(endpoint, frame, body);
     case FRAME_ANNOUNCE:
         return receive_on_announce(endpoint, frame, &fields.announce);
     case FRAME_WITHDRAW:
@@ -135,9 +153,10 @@ static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, con
         rma_on_get(endpoint, frame.word, &fields.access);
         return true;
     case FRAME_PUT:
-        rma_on_put(endpoint, frame.word, &fields.access, body + sizeof fields.access,
-                   frame.length - sizeof fields.access);
+        rma_on_put(endpoint, frame.word, &fields.access);
         return true;
+    case FRAME_PUT_DATA:
+        return rma_on_put_data(endpoint, frame.word, body, frame.length);
     case FRAME_CREDIT:
         flow_on_credit(endpoint, &fields.credit);
         return true;
@@ -153,13 +172,9 @@ static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, con
     }
 }
 
-void endpoint_deliver(struct endpoint *endpoint, struct frame frame, const void *body)
+NOINLINE void endpoint_deliver(struct endpoint *endpoint, struct frame frame, const void *body)
 {
-    if (unlikely(endpoint->status))
-        return;
-
-    bool eager = frame.type == FRAME_EAGER && frame.lane < LANES;
-    if (likely(eager) ? !receive_on_eager(endpoint, frame, body) : !dispatch(endpoint, frame, body))
+    if (!endpoint->status && !dispatch(endpoint, frame, body))
         endpoint_fail(endpoint, -EPROTO);
 }
 

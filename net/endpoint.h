@@ -21,8 +21,10 @@ struct endpoint {
 
     /* As a receiver. */
     struct account eager, announce;
-    size_t requests; /* posted receives and probes of the tagged lane that name this peer */
+    size_t requests[LANES]; /* posted receives and probes that name this peer */
     struct list starved;
+    struct access_body put; /* what is left of the put that the peer has open */
+    uint64_t put_number;    /* 0 if there is none, or it has been refused */
     bool aborted[LANES];
     bool departed; /* it said goodbye */
 
@@ -36,22 +38,32 @@ struct endpoint {
 /* Returns a status, with no effect, if the peer cannot be connected. */
 int endpoint_create(struct net *net, int peer, struct endpoint **created);
 
-static inline struct endpoint *endpoint_find(const struct net *net, int peer)
-{
-    struct list *node = queues_first(&net->endpoint_index, peer, 0);
+/* NULL if the peer is not in use. */
+struct endpoint *endpoint_find(struct net *net, int peer);
 
-    return node ? CONTAINER_OF(node, struct endpoint, index_node) : NULL;
+static inline struct endpoint **endpoint_cache(struct net *net, int peer)
+{
+    return &net->recent[((unsigned)peer + (unsigned)peer_loop(peer)) % RECENT_ENDPOINTS];
 }
 
-COLD struct endpoint *endpoint_first_use(struct future *future, int peer);
+/* The peer's endpoint if it has not failed and is quick to find, else NULL. */
+static inline struct endpoint *endpoint_at_hand(struct net *net, int peer)
+{
+    struct endpoint *endpoint = *endpoint_cache(net, peer);
+
+    return likely(endpoint) && likely(endpoint->peer == peer) && likely(!endpoint->status)
+               ? endpoint
+               : NULL;
+}
 
 /* The endpoint for a future's peer, which may have failed. If there can be none, it ends the future
  * and returns NULL. */
-static inline struct endpoint *endpoint_for(struct future *future, int peer)
-{
-    struct endpoint *endpoint = endpoint_find(future_loop(future)->net, peer);
+struct endpoint *endpoint_for(struct future *future, int peer);
 
-    return likely(endpoint) ? endpoint : endpoint_first_use(future, peer);
+static inline bool endpoint_send(const struct endpoint *endpoint, struct frame frame,
+                                 const void *body)
+{
+    return endpoint->link->ops->send(endpoint->link, frame, body);
 }
 
 /* Ends a future that needed a failed endpoint. `started`: it may have had an effect. */

@@ -46,7 +46,8 @@ void flow_review(struct endpoint *endpoint)
         return;
     }
 
-    bool awaited = !may_announce(endpoint) && (endpoint->requests || net->any_peer_requests);
+    bool awaited =
+        !may_announce(endpoint) && (endpoint->requests[LANE_TAGGED] || net->any_peer_requests);
     struct credit_body credit = {
         .eager = (uint64_t)account_top_up(&endpoint->eager, &net->eager_budget, 0),
         .announce = (uint64_t)account_top_up(&endpoint->announce, &net->announce_budget,

@@ -14,7 +14,8 @@ static const struct {
     [FRAME_DATA] = {0, true},
     [FRAME_DONE] = {sizeof(struct done_body), false},
     [FRAME_GET] = {sizeof(struct access_body), false},
-    [FRAME_PUT] = {sizeof(struct access_body), true},
+    [FRAME_PUT] = {sizeof(struct access_body), false},
+    [FRAME_PUT_DATA] = {0, true},
     [FRAME_CREDIT] = {sizeof(struct credit_body), false},
 };
 
@@ -30,7 +31,7 @@ bool frame_decode(struct frame frame, const void *body, union frame_fields *fiel
         return false;
 
     size_t size = shapes[frame.type].fields;
-    if (shapes[frame.type].payload ? frame.length < size : frame.length != size)
+    if (!shapes[frame.type].payload && frame.length != size)
         return false;
     /* Word by word: for so few, that beats a call. */
     for (size_t at = 0; at < size; at += sizeof(uint64_t))
@@ -46,7 +47,7 @@ bool frame_decode(struct frame frame, const void *body, union frame_fields *fiel
         return fields->done.status <= 0 && fields->done.status > -4096;
     case FRAME_GET:
     case FRAME_PUT:
-        return fields->access.index <= UINT32_MAX && fields->access.length >= frame.length - size;
+        return fields->access.index <= UINT32_MAX;
     case FRAME_CREDIT:
         return fields->credit.eager <= INT32_MAX && fields->credit.announce <= INT32_MAX;
     default:

@@ -16,7 +16,8 @@ enum frame_type {
     FRAME_DATA,     /* your transfer         its next bytes */
     FRAME_DONE,     /* your transfer         done_body */
     FRAME_GET,      /* my transfer           access_body */
-    FRAME_PUT,      /* my transfer           access_body, then the bytes at its offset */
+    FRAME_PUT,      /* my transfer           access_body; one put is open at a time */
+    FRAME_PUT_DATA, /* my transfer           the next bytes of the open put */
     FRAME_CREDIT,   /* unused                credit_body */
     FRAME_ABORT,    /* unused                none: I take no more part in this lane's collectives */
     FRAME_GOODBYE,  /* unused                none: every rank is in finalize; my leaving is no death
@@ -30,10 +31,15 @@ enum lane { LANE_TAGGED, LANE_COLLECTIVE, LANE_FINALIZE, LANES };
 enum { FRAME_MAX_BODY = 32 * 1024, FRAME_INLINE_BODY = 40, NO_TICKET = 0xffff };
 
 struct frame {
-    uint8_t type;
-    uint8_t lane;
-    uint16_t ticket; /* of an announcement */
-    uint32_t length; /* of the body */
+    union {
+        struct {
+            uint8_t type;
+            uint8_t lane;
+            uint16_t ticket; /* of an announcement */
+            uint32_t length; /* of the body */
+        };
+        uint64_t head; /* those four, to be copied as one */
+    };
     uint64_t word;
 };
 
@@ -59,15 +65,14 @@ struct done_body {
 
 struct access_body {
     uint64_t generation, index;
-    uint64_t offset;
-    uint64_t length; /* from the offset to the end of the whole operation */
+    uint64_t offset, length;
 };
 
 struct credit_body {
     uint64_t eager, announce;
 };
 
-/* The part of a body that is not payload. */
+/* The body of a frame that carries no payload. */
 union frame_fields {
     struct announce_body announce;
     struct help_body help;

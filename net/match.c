@@ -1,11 +1,10 @@
 /* Requests and messages in their tables. */
 #include "net/match.h"
 
-#include "leat.h"
-
 void match_init(struct matcher *matcher)
 {
     *matcher = (struct matcher){0};
+    list_init(&matcher->fresh);
     list_init(&matcher->unhashed);
     list_init(&matcher->arrivals);
 }
@@ -16,12 +15,6 @@ void match_destroy(struct matcher *matcher)
         queues_destroy(&matcher->patterns[i].requests);
         queues_destroy(&matcher->patterns[i].messages);
     }
-}
-
-static bool matches(const struct match_request *request, int peer, uint64_t tag)
-{
-    return ((request->tag ^ tag) & request->mask) == 0 &&
-           (request->peer == peer || request->peer == LEAT_ANY_PEER);
 }
 
 static bool index_message(struct matcher *matcher, unsigned index, struct match_message *message)
@@ -49,21 +42,21 @@ static unsigned vacancy(const struct matcher *matcher)
     for (unsigned index = MATCH_PATTERNS; list_empty(&matcher->arrivals) && index-- > 0;)
         if (!matcher->patterns[index].requests.used)
             return index;
-    return MATCH_UNHASHED;
+    return MATCH_LISTED;
 }
 
 static NOINLINE unsigned add_pattern(struct matcher *matcher, uint64_t mask, int32_t wildcard)
 {
     unsigned index = vacancy(matcher);
 
-    if (index == MATCH_UNHASHED)
+    if (index == MATCH_LISTED)
         return index;
     matcher->patterns[index].mask = mask;
     matcher->patterns[index].wildcard = wildcard;
     LIST_FOR_EACH (node, &matcher->arrivals) {
         if (!index_message(matcher, index, CONTAINER_OF(node, struct match_message, arrival))) {
             queues_destroy(&matcher->patterns[index].messages);
-            return MATCH_UNHASHED;
+            return MATCH_LISTED;
         }
     }
     matcher->pattern_count += index == matcher->pattern_count;
@@ -81,45 +74,57 @@ static unsigned pattern_of(struct matcher *matcher, const struct match_request *
     return add_pattern(matcher, request->mask, wildcard);
 }
 
-struct match_message *match_find_message(struct matcher *matcher, struct match_request *request)
+struct match_message *match_find_message(struct matcher *matcher,
+                                         const struct match_request *request)
 {
-    unsigned index = pattern_of(matcher, request);
+    if (list_empty(&matcher->arrivals))
+        return NULL;
 
-    request->pattern = index;
-    if (likely(index != MATCH_UNHASHED)) {
+    struct match_message *oldest =
+        CONTAINER_OF(matcher->arrivals.next, struct match_message, arrival);
+    if (match_accepts(request, oldest->peer, oldest->tag))
+        return oldest;
+
+    unsigned index = pattern_of(matcher, request);
+    if (likely(index != MATCH_LISTED)) {
         struct list *node = queues_first(&matcher->patterns[index].messages, request->peer,
                                          request->tag & request->mask);
         return node ? CONTAINER_OF(node - index, struct match_message, nodes) : NULL;
     }
     LIST_FOR_EACH (node, &matcher->arrivals) {
         struct match_message *message = CONTAINER_OF(node, struct match_message, arrival);
-        if (matches(request, message->peer, message->tag))
+        if (match_accepts(request, message->peer, message->tag))
             return message;
     }
     return NULL;
 }
 
-bool match_post(struct matcher *matcher, struct match_request *request)
+/* The list also takes what there is no memory to hash. */
+static void pass(struct matcher *matcher, struct match_request *request)
 {
-    request->order = matcher->order++;
-    if (unlikely(request->pattern == MATCH_UNHASHED)) {
-        list_append(&matcher->unhashed, &request->node);
-        return true;
-    }
-    return queues_push(&matcher->patterns[request->pattern].requests, request->peer,
-                       request->tag & request->mask, &request->node);
+    list_unlink(&request->node);
+    matcher->passed++;
+    request->order = ++matcher->order;
+    request->pattern = pattern_of(matcher, request);
+    if (likely(request->pattern != MATCH_LISTED &&
+               queues_push(&matcher->patterns[request->pattern].requests, request->peer,
+                           request->tag & request->mask, &request->node)))
+        return;
+    request->pattern = MATCH_LISTED;
+    list_append(&matcher->unhashed, &request->node);
 }
 
-void match_unpost(struct matcher *matcher, struct match_request *request)
+NOINLINE void match_unpost_passed(struct matcher *matcher, struct match_request *request)
 {
-    if (unlikely(request->pattern == MATCH_UNHASHED))
-        list_remove(&request->node);
+    matcher->passed--;
+    if (unlikely(request->pattern == MATCH_LISTED))
+        list_unlink(&request->node);
     else
         queues_remove(&matcher->patterns[request->pattern].requests, request->peer,
                       request->tag & request->mask, &request->node);
 }
 
-struct match_request *match_find_request(const struct matcher *matcher, int peer, uint64_t tag)
+static struct match_request *find_passed(const struct matcher *matcher, int peer, uint64_t tag)
 {
     struct match_request *best = NULL;
 
@@ -136,10 +141,25 @@ struct match_request *match_find_request(const struct matcher *matcher, int peer
         struct match_request *request = CONTAINER_OF(node, struct match_request, node);
         if (best && best->order < request->order)
             break;
-        if (matches(request, peer, tag))
+        if (match_accepts(request, peer, tag))
             return request;
     }
     return best;
+}
+
+struct match_request *match_find_request(struct matcher *matcher, int peer, uint64_t tag)
+{
+    struct match_request *request = matcher->passed ? find_passed(matcher, peer, tag) : NULL;
+
+    if (request)
+        return request;
+    LIST_FOR_EACH (node, &matcher->fresh) {
+        request = CONTAINER_OF(node, struct match_request, node);
+        if (match_accepts(request, peer, tag))
+            return request;
+        pass(matcher, request);
+    }
+    return NULL;
 }
 
 bool match_store(struct matcher *matcher, struct match_message *message)

@@ -2,19 +2,21 @@
  *
  * A pattern is a mask together with whether the peer is named. Each of the first few patterns has
  * hash tables of its own, for its requests and for all stored messages as that pattern sees them.
- * Further patterns share a list. Invariant: no posted request matches a stored message. */
+ * Further patterns share a list. Most messages are for the oldest request, so a request is hashed
+ * only once a message has passed it by. Invariant: no posted request matches a stored message. */
 #ifndef LEAT_NET_MATCH_H
 #define LEAT_NET_MATCH_H
 
+#include "leat.h"
 #include "net/queues.h"
 
-enum { MATCH_PATTERNS = 6, MATCH_UNHASHED = MATCH_PATTERNS };
+enum { MATCH_PATTERNS = 6, MATCH_LISTED = MATCH_PATTERNS };
 
 struct match_request {
     uint64_t tag, mask;
-    int32_t peer; /* or LEAT_ANY_PEER */
-    uint32_t pattern;
-    uint64_t order;
+    int32_t peer;     /* or LEAT_ANY_PEER */
+    uint32_t pattern; /* whose table it is in, or MATCH_LISTED */
+    uint64_t order;   /* 0 while it is fresh */
     struct list node;
 };
 
@@ -32,25 +34,59 @@ struct match_pattern {
 };
 
 struct matcher {
-    unsigned pattern_count;
-    uint64_t order;
-    struct list unhashed; /* requests, in the order posted */
+    struct list fresh;    /* requests that no message has passed, in the order posted */
+    size_t passed;        /* how many others there are; all are older */
     struct list arrivals; /* messages, in the order stored */
+    struct list unhashed; /* passed requests that have no table, in the order posted */
+    uint64_t order;
+    unsigned pattern_count;
     struct match_pattern patterns[MATCH_PATTERNS];
 };
 
 void match_init(struct matcher *matcher);
 void match_destroy(struct matcher *matcher);
 
-/* The oldest stored message that the request matches, or NULL. */
-struct match_message *match_find_message(struct matcher *matcher, struct match_request *request);
+static inline bool match_accepts(const struct match_request *request, int peer, uint64_t tag)
+{
+    return likely(((request->tag ^ tag) & request->mask) == 0) &&
+           (likely(request->peer == peer) || request->peer == LEAT_ANY_PEER);
+}
 
-/* Directly after match_find_message found none. False when memory is out. */
-bool match_post(struct matcher *matcher, struct match_request *request);
-void match_unpost(struct matcher *matcher, struct match_request *request);
+/* The oldest stored message that the request matches, or NULL. */
+struct match_message *match_find_message(struct matcher *matcher,
+                                         const struct match_request *request);
+
+/* For a request that matches no stored message. */
+static inline void match_post(struct matcher *matcher, struct match_request *request)
+{
+    request->order = 0;
+    list_append(&matcher->fresh, &request->node);
+}
+
+void match_unpost_passed(struct matcher *matcher, struct match_request *request);
+
+static inline void match_unpost(struct matcher *matcher, struct match_request *request)
+{
+    if (likely(!request->order))
+        list_unlink(&request->node);
+    else
+        match_unpost_passed(matcher, request);
+}
 
 /* The oldest posted request that such a message matches, or NULL. */
-struct match_request *match_find_request(const struct matcher *matcher, int peer, uint64_t tag);
+struct match_request *match_find_request(struct matcher *matcher, int peer, uint64_t tag);
+
+/* The same if that is the oldest request of all. NULL says nothing. */
+static inline struct match_request *match_find_oldest(const struct matcher *matcher, int peer,
+                                                      uint64_t tag)
+{
+    struct match_request *oldest = CONTAINER_OF(matcher->fresh.next, struct match_request, node);
+
+    return likely(!matcher->passed) && likely(!list_empty(&matcher->fresh)) &&
+                   match_accepts(oldest, peer, tag)
+               ? oldest
+               : NULL;
+}
 
 /* False when memory is out. */
 bool match_store(struct matcher *matcher, struct match_message *message);

@@ -19,6 +19,7 @@ int net_open(leat_loop *loop, const struct job *job, const struct transport_ops 
                                     .job = job,
                                     .memory = loop->pool->memory,
                                     .peer = leat_peer(job->rank, leat_loop_index(loop))};
+    net->always_eager = min_size(loop->settings->eager_limit, loop->settings->pool_eager_limit);
     list_init(&net->endpoints);
     list_init(&net->starved);
     list_init(&net->copies);
@@ -63,10 +64,10 @@ void net_say_goodbye(struct net *net)
         outbox_send(endpoint_at(node), (struct frame){.type = FRAME_GOODBYE}, NULL);
 }
 
-bool net_is_flushed(const struct net *net)
+bool net_is_at_rest(const struct net *net)
 {
     LIST_FOR_EACH (node, &net->endpoints)
-        if (!list_empty(&endpoint_at(node)->controls))
+        if (!list_empty(&endpoint_at(node)->controls) || !list_empty(&endpoint_at(node)->transfers))
             return false;
     return true;
 }

@@ -9,20 +9,22 @@
 #include "net/transport.h"
 #include "runtime/loop.h"
 
-enum { NET_MAX_TRANSPORTS = 4 };
+enum { NET_MAX_TRANSPORTS = 4, RECENT_ENDPOINTS = 64 };
 
 struct net {
     struct station station;
     struct transport *transports[NET_MAX_TRANSPORTS]; /* in order of preference */
     int transport_count;
 
-    struct queues endpoint_index; /* by peer */
+    struct endpoint *recent[RECENT_ENDPOINTS]; /* a cache in front of the index */
+    struct queues endpoint_index;              /* by peer */
     struct list endpoints;
     unsigned deaths; /* peers lost other than by their finalizing */
     bool hung_up;    /* no peer is let in any more */
     void (*on_lost)(void *arg, int peer, int status);
     void *on_lost_arg;
 
+    size_t always_eager; /* the longest message that is eager from any memory */
     struct budget eager_budget, announce_budget;
     struct list starved;         /* endpoints that may not even announce */
     size_t any_peer_requests;    /* posted in the tagged lane */
@@ -51,8 +53,8 @@ void net_join(struct net *net);
 /* Tells the peers in use that this loop's leaving will be no death. */
 void net_say_goodbye(struct net *net);
 
-/* Whether every frame has been handed to its transport. */
-bool net_is_flushed(const struct net *net);
+/* Whether no transfer is under way and every control frame has been handed to its transport. */
+bool net_is_at_rest(const struct net *net);
 
 /* Gives up on every peer, which ends all that is still in flight in the next round. */
 void net_hang_up(struct net *net);

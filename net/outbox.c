@@ -14,18 +14,6 @@ struct control {
     int result;
 };
 
-static bool emit(struct link *link, struct frame frame, const void *fields)
-{
-    void *body = link->ops->reserve(link, frame.length);
-
-    if (!body)
-        return false;
-    if (fields)
-        memcpy(body, fields, frame.length);
-    link->ops->commit(link, frame);
-    return true;
-}
-
 static bool enqueue(struct endpoint *endpoint, struct frame frame, const void *fields,
                     struct future *future, int result)
 {
@@ -48,7 +36,7 @@ static void send_then_end(struct endpoint *endpoint, struct frame frame, const v
                           struct future *future, int result)
 {
     bool over = endpoint->status ||
-                (list_empty(&endpoint->controls) && emit(endpoint->link, frame, fields)) ||
+                (list_empty(&endpoint->controls) && endpoint_send(endpoint, frame, fields)) ||
                 !enqueue(endpoint, frame, fields, future, result);
 
     if (over && future)
@@ -83,7 +71,7 @@ static bool flush_control(struct endpoint *endpoint)
         return false;
 
     struct control *control = CONTAINER_OF(endpoint->controls.next, struct control, node);
-    if (!emit(endpoint->link, control->frame, &control->fields))
+    if (!endpoint_send(endpoint, control->frame, &control->fields))
         return false;
     retire(control);
     return true;

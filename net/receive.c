@@ -5,38 +5,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "net/bytes.h"
 #include "net/flow.h"
 #include "net/outbox.h"
 #include "net/unexpected.h"
-
-struct receive {
-    struct match_request match;
-    void *data;
-    size_t capacity;
-    uint8_t lane;
-    bool probe;
-
-    bool posted;
-    size_t *tally; /* the count of requests that it is in while posted, if any */
-};
-
-FUTURE_ARGUMENTS(receive_of, struct receive);
-
-static void unpost(struct net *net, struct receive *receive)
-{
-    match_unpost(&net->matchers[receive->lane], &receive->match);
-    receive->posted = false;
-    if (likely(receive->tally))
-        --*receive->tally;
-}
-
-static void set_envelope(struct future *future, int peer, uint64_t tag, size_t length)
-{
-    future->peer = peer;
-    future->tag = tag;
-    future->length = length;
-}
 
 static void take_bytes(struct endpoint *endpoint, struct receive *receive, uint64_t tag,
                        const void *bytes, size_t length)
@@ -44,7 +15,7 @@ static void take_bytes(struct endpoint *endpoint, struct receive *receive, uint6
     struct future *future = future_of_arguments(receive);
     int status = 0;
 
-    set_envelope(future, endpoint->peer, tag, length);
+    receive_set_envelope(future, endpoint->peer, tag, length);
     if (likely(!receive->probe)) {
         copy_bytes(receive->data, bytes, min_size(length, receive->capacity));
         status = length > receive->capacity ? -EMSGSIZE : 0;
@@ -66,7 +37,7 @@ static void take_announced(struct endpoint *endpoint, struct receive *receive, u
 {
     struct future *future = future_of_arguments(receive);
 
-    set_envelope(future, endpoint->peer, tag, announcement->length);
+    receive_set_envelope(future, endpoint->peer, tag, announcement->length);
     if (receive->probe) {
         future_end(future, 0, NULL);
         return;
@@ -91,7 +62,7 @@ bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void 
         return false;
     for (struct receive *receive; !taken && (receive = find_request(endpoint, frame));) {
         taken = !receive->probe;
-        unpost(endpoint->net, receive);
+        receive_unpost(&endpoint->net->matchers[receive->lane], receive);
         take_bytes(endpoint, receive, frame.word, body, frame.length);
     }
     if (!taken)
@@ -116,7 +87,7 @@ bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
         if (gone)
             break;
         gone = !receive->probe;
-        unpost(endpoint->net, receive);
+        receive_unpost(&endpoint->net->matchers[receive->lane], receive);
         take_announced(endpoint, receive, frame.word, &announcement);
     }
     if (!gone)
@@ -163,23 +134,11 @@ static bool take_stored(struct net *net, struct receive *receive)
     return false;
 }
 
-/* `endpoint` is NULL for any peer. */
-static void post(struct net *net, struct endpoint *endpoint, struct receive *receive)
+static inline void post(struct matcher *matcher, struct receive *receive, size_t *tally)
 {
-    if (unlikely(!match_post(&net->matchers[receive->lane], &receive->match))) {
-        future_end(future_of_arguments(receive), -ENOMEM, NULL);
-        return;
-    }
-    receive->posted = true;
-    receive->tally = NULL;
-    if (receive->lane != LANE_TAGGED)
-        return;
-    receive->tally = endpoint ? &endpoint->requests : &net->any_peer_requests;
-    ++*receive->tally;
-    if (!endpoint)
-        flow_review_starved(net);
-    else if (unlikely(!list_empty(&endpoint->starved)))
-        flow_review(endpoint);
+    match_post(matcher, &receive->match);
+    receive->tally = tally;
+    ++*tally;
 }
 
 static void receive_start(struct future *future)
@@ -193,7 +152,7 @@ static void receive_start(struct future *future)
         future_end(future, -EINVAL, fault);
         return;
     }
-    receive->posted = false;
+    receive->tally = NULL;
     if (receive->match.peer != LEAT_ANY_PEER) {
         endpoint = endpoint_for(future, receive->match.peer);
         if (unlikely(!endpoint))
@@ -201,17 +160,43 @@ static void receive_start(struct future *future)
     }
     if (take_stored(net, receive))
         return;
-    if (unlikely(endpoint && endpoint->status))
+    if (!endpoint) {
+        post(&net->matchers[receive->lane], receive, &net->any_peer_requests);
+        flow_review_starved(net);
+    } else if (endpoint->status) {
         endpoint_end_future(endpoint, future, false);
-    else
-        post(net, endpoint, receive);
+    } else {
+        post(&net->matchers[receive->lane], receive, &endpoint->requests[receive->lane]);
+        if (!list_empty(&endpoint->starved))
+            flow_review(endpoint);
+    }
+}
+
+/* Only users submit, so the lane is the tagged one. */
+static leat_future *receive_submit(leat_loop *loop, struct future *future)
+{
+    struct receive *receive = receive_of(future);
+
+    if (unlikely(!future_is_plain(loop, future)))
+        return future_submit(loop, future);
+
+    struct matcher *matcher = &loop->net->matchers[LANE_TAGGED];
+    struct endpoint *endpoint = endpoint_at_hand(loop->net, receive->match.peer);
+    if (unlikely(!endpoint) || unlikely(!receive->data) ||
+        unlikely(receive->capacity > PTRDIFF_MAX) || unlikely(!list_empty(&matcher->arrivals)) ||
+        unlikely(!list_empty(&endpoint->starved)) || unlikely(!table_has_room(&loop->futures)))
+        return future_submit(loop, future);
+    post(matcher, receive, &endpoint->requests[LANE_TAGGED]);
+    return future_submit_started(loop, future);
 }
 
 static int receive_cancel(struct future *future)
 {
-    if (!receive_of(future)->posted)
+    if (!receive_of(future)->tally)
         return -EALREADY;
-    unpost(future_loop(future)->net, receive_of(future));
+    receive_unpost(&future_loop(future)->net->matchers[receive_of(future)->lane],
+                   receive_of(future));
+    receive_set_envelope(future, receive_of(future)->match.peer, 0, 0);
     future_end(future, -ECANCELED, NULL);
     return 0;
 }
@@ -234,6 +219,7 @@ static const struct operation receive_operation = {
     .name = "receive",
     .waits_for = "a matching message",
     .start = receive_start,
+    .submit = receive_submit,
     .cancel = receive_cancel,
     .describe = receive_describe,
 };
@@ -250,14 +236,14 @@ void receive_abandon(struct endpoint *endpoint)
 {
     const struct table *futures = &endpoint->net->station.loop->futures;
 
-    for (uint32_t slot = 0; slot < futures->size && futures->used; slot++) {
+    for (uint32_t slot = 0; slot < futures->size; slot++) {
         struct future *future = table_get(futures, slot);
         if (!future || future->operation->start != receive_start || future->phase != FUTURE_STARTED)
             continue;
         struct receive *receive = receive_of(future);
-        if (receive->posted && receive->match.peer == endpoint->peer) {
-            unpost(endpoint->net, receive);
-            future->peer = endpoint->peer;
+        if (receive->tally && receive->match.peer == endpoint->peer) {
+            receive_unpost(&endpoint->net->matchers[receive->lane], receive);
+            receive_set_envelope(future, endpoint->peer, 0, 0);
             endpoint_end_future(endpoint, future, false);
         }
     }

@@ -2,8 +2,6 @@
  * that the sender claimed is over, so neither future ends while its buffer is in use. */
 #include "net/rendezvous.h"
 
-#include <string.h>
-
 #include "net/direct.h"
 #include "net/outbox.h"
 #include "runtime/sanitizer.h"
@@ -47,29 +45,37 @@ static struct ticket *own_ticket(const struct transfer *offer)
     return &offer->endpoint->link->mine->tickets[offer->own_ticket];
 }
 
-struct transfer *rendezvous_offer(struct endpoint *endpoint, struct future *future,
-                                  const void *data, size_t length, uint16_t *ticket,
-                                  struct announce_body *body)
+int rendezvous_offer(struct endpoint *endpoint, struct future *future, struct frame frame,
+                     const void *data, size_t length, struct transfer **offered)
 {
-    struct transfer *offer = transfer_create(endpoint, future, (void *)data, length);
+    struct transfer *offer = transfer_create(endpoint, NULL, (void *)data, length);
 
     if (!offer)
-        return NULL;
+        return -ENOMEM;
     offer->state = TRANSFER_OFFERED;
     offer->message.withdrawing = false;
-    offer->own_ticket = *ticket = take_ticket(endpoint);
+    offer->own_ticket = take_ticket(endpoint);
     if (offer->own_ticket != NO_TICKET) {
         /* The announcement publishes these. */
-        struct ticket *shared = own_ticket(offer);
-        store_relaxed(&shared->claimed, 0);
-        store_relaxed(&shared->helped, 0);
-        store_relaxed(&shared->help_failed, 0);
-        store_relaxed(&shared->offer, offer->number);
+        struct ticket *ticket = own_ticket(offer);
+        store_relaxed(&ticket->claimed, 0);
+        store_relaxed(&ticket->helped, 0);
+        store_relaxed(&ticket->help_failed, 0);
+        store_relaxed(&ticket->offer, offer->number);
     }
-    *body = (struct announce_body){offer->number, length,
-                                   memory_place(endpoint->net->station.memory, data, length)};
-    future->length = length;
-    return offer;
+
+    struct announce_body body = {offer->number, length,
+                                 memory_place(endpoint->net->station.memory, data, length)};
+    frame.type = FRAME_ANNOUNCE;
+    frame.ticket = offer->own_ticket;
+    frame.length = sizeof body;
+    if (!endpoint_send(endpoint, frame, &body)) {
+        transfer_end(offer, 0);
+        return -EAGAIN;
+    }
+    offer->future = future;
+    *offered = offer;
+    return 0;
 }
 
 int rendezvous_withdraw(struct transfer *offer)
@@ -134,16 +140,11 @@ bool rendezvous_on_help(struct endpoint *endpoint, uint64_t number, const struct
 
 static size_t stream_step(struct transfer *offer)
 {
-    struct link *link = offer->endpoint->link;
     size_t length = min_size(offer->length - offer->moved, FRAME_MAX_BODY);
-    void *body = link->ops->reserve(link, length);
+    struct frame frame = {.type = FRAME_DATA, .length = (uint32_t)length, .word = offer->partner};
 
-    if (!body)
+    if (!endpoint_send(offer->endpoint, frame, offer->local + offer->moved))
         return 0;
-    memcpy(body, offer->local + offer->moved, length);
-    link->ops->commit(
-        link,
-        (struct frame){.type = FRAME_DATA, .length = (uint32_t)length, .word = offer->partner});
     offer->moved += length;
     if (offer->moved == offer->length)
         transfer_end(offer, 0);

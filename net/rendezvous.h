@@ -17,10 +17,10 @@ struct announcement {
 
 /* ---- The sender ---- */
 
-/* Fills in the announcement to send. NULL when memory is out. */
-struct transfer *rendezvous_offer(struct endpoint *endpoint, struct future *future,
-                                  const void *data, size_t length, uint16_t *ticket,
-                                  struct announce_body *body);
+/* Announces a message with the lane and the tag of `frame`. -EAGAIN for want of room, or -ENOMEM.
+ */
+int rendezvous_offer(struct endpoint *endpoint, struct future *future, struct frame frame,
+                     const void *data, size_t length, struct transfer **offered);
 
 /* Returns what leat_cancel does. */
 int rendezvous_withdraw(struct transfer *offer);

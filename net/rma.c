@@ -4,13 +4,13 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
+#include "net/bytes.h"
 #include "net/direct.h"
 #include "net/outbox.h"
 #include "net/transfer.h"
 
-enum { NOT_DIRECTLY = 1, PUT_PAYLOAD = FRAME_MAX_BODY - sizeof(struct access_body) };
+enum { NOT_DIRECTLY = 1 };
 
 static unsigned right_for(enum direction direction)
 {
@@ -60,25 +60,32 @@ static struct access_body rest_of(const struct transfer *transfer)
                                 transfer->length - transfer->moved};
 }
 
-static size_t put_step(struct transfer *put)
+static size_t put_data_step(struct transfer *put)
 {
-    struct link *link = put->endpoint->link;
-    struct access_body rest = rest_of(put);
-    size_t length = min_size(rest.length, PUT_PAYLOAD), total = sizeof rest + length;
-    char *body = link->ops->reserve(link, total);
+    size_t length = min_size(put->length - put->moved, FRAME_MAX_BODY);
+    struct frame frame = {.type = FRAME_PUT_DATA, .length = (uint32_t)length, .word = put->number};
 
-    if (!body)
+    if (!endpoint_send(put->endpoint, frame, put->local + put->moved))
         return 0;
-    memcpy(body, &rest, sizeof rest);
-    if (length)
-        memcpy(body + sizeof rest, put->local + put->moved, length);
-    link->ops->commit(
-        link, (struct frame){.type = FRAME_PUT, .length = (uint32_t)total, .word = put->number});
     net_count(put->endpoint->net, COUNTER_NET_BYTES_STREAMED, length);
     put->moved += length;
     if (put->moved == put->length)
         transfer_wait(put, TRANSFER_SENT);
-    return total;
+    return length;
+}
+
+/* It stays at the head of the streams, so no other put comes between this and its data. */
+static size_t put_open_step(struct transfer *put)
+{
+    struct access_body rest = rest_of(put);
+    struct frame frame = {.type = FRAME_PUT, .length = sizeof rest, .word = put->number};
+
+    if (!endpoint_send(put->endpoint, frame, &rest))
+        return 0;
+    put->step = put_data_step;
+    if (!rest.length)
+        transfer_wait(put, TRANSFER_SENT);
+    return sizeof rest;
 }
 
 /* Has the owner serve whatever is left. */
@@ -88,7 +95,7 @@ static void ask_owner(struct transfer *transfer)
 
     transfer->future->reason = "the loop that registered the region to be polled";
     if (transfer->access.direction == TO_PEER) {
-        transfer_stream(transfer, put_step);
+        transfer_stream(transfer, put_open_step);
         return;
     }
     transfer_wait(transfer, TRANSFER_FILLING);
@@ -170,7 +177,7 @@ static void access_start(struct future *future)
         transfer = transfer_create(endpoint, future, access->data, access->length);
         status = transfer ? 0 : -ENOMEM;
     }
-    future->length = status == 0 ? access->length : 0;
+    future->length = access->length;
     if (!transfer) {
         future_end(future, status, NULL);
         return;
@@ -234,10 +241,9 @@ leat_future *leat_prep_put(leat_future *f, const leat_key *key, size_t offset, c
 
 /* ---- The owner ---- */
 
-/* Copies the first `length` bytes of an access between the region and a frame's body. The direction
- * is as the initiator sees it. */
-static int serve(struct net *net, const struct access_body *access, enum direction direction,
-                 void *body, size_t length)
+/* Finds where an access begins. Whatever the status, guard_leave must follow. */
+static int enter_region(struct net *net, const struct access_body *access, enum direction direction,
+                        void **bytes)
 {
     const struct leat_region *region =
         regions_find(&net->station.memory->regions, (uint32_t)access->index);
@@ -245,36 +251,28 @@ static int serve(struct net *net, const struct access_body *access, enum directi
     guard_enter(&net->in_use, access->generation);
     int status = region_check(region, access->generation, right_for(direction), access->offset,
                               access->length);
-    if (status == 0 && length) {
-        void *bytes = (void *)(uintptr_t)(region->place.address + access->offset);
-        memcpy(direction == FROM_PEER ? body : bytes, direction == FROM_PEER ? bytes : body,
-               length);
-    }
-    guard_leave(&net->in_use);
+    *bytes = status == 0 ? (void *)(uintptr_t)(region->place.address + access->offset) : NULL;
     return status;
 }
 
 static size_t serve_get_step(struct transfer *get)
 {
     struct endpoint *endpoint = get->endpoint;
-    struct link *link = endpoint->link;
     struct access_body rest = rest_of(get);
     size_t length = min_size(rest.length, FRAME_MAX_BODY);
-    void *body = link->ops->reserve(link, length);
+    struct frame frame = {.type = FRAME_DATA, .length = (uint32_t)length, .word = get->partner};
+    void *bytes;
+    int status = enter_region(endpoint->net, &rest, FROM_PEER, &bytes);
+    bool blocked = status == 0 && !endpoint_send(endpoint, frame, bytes);
 
-    if (!body)
+    guard_leave(&endpoint->net->in_use);
+    if (blocked)
         return 0;
-
-    int status = serve(endpoint->net, &rest, FROM_PEER, body, length);
-    if (status == 0)
-        link->ops->commit(
-            link,
-            (struct frame){.type = FRAME_DATA, .length = (uint32_t)length, .word = get->partner});
-    else
+    if (status < 0)
         outbox_send_done(endpoint, get->partner, status, NULL, 0);
     if (status < 0 || (get->moved += length) == get->length)
         transfer_end(get, status);
-    return sizeof(struct frame) + length;
+    return sizeof frame + length;
 }
 
 void rma_on_get(struct endpoint *endpoint, uint64_t partner, const struct access_body *access)
@@ -292,11 +290,33 @@ void rma_on_get(struct endpoint *endpoint, uint64_t partner, const struct access
     transfer_stream(get, serve_get_step);
 }
 
-void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access_body *access,
-                const void *bytes, size_t length)
+bool rma_on_put_data(struct endpoint *endpoint, uint64_t partner, const void *data, size_t length)
 {
-    int status = serve(endpoint->net, access, TO_PEER, (void *)bytes, length);
+    struct access_body *rest = &endpoint->put;
+    void *bytes;
 
-    if (status < 0 || length == access->length)
+    if (partner != endpoint->put_number)
+        return true; /* sent before our refusal arrived */
+    if (length > rest->length)
+        return false;
+
+    int status = enter_region(endpoint->net, rest, TO_PEER, &bytes);
+    if (status == 0)
+        copy_bytes(bytes, data, length);
+    guard_leave(&endpoint->net->in_use);
+    rest->offset += length;
+    rest->length -= length;
+    if (status < 0 || !rest->length) {
+        endpoint->put_number = 0;
         outbox_send_done(endpoint, partner, status, NULL, 0);
+    }
+    return true;
+}
+
+void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access_body *access)
+{
+    endpoint->put = *access;
+    endpoint->put_number = partner;
+    if (!access->length)
+        rma_on_put_data(endpoint, partner, NULL, 0);
 }

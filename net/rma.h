@@ -6,7 +6,9 @@
 #include "net/endpoint.h"
 
 void rma_on_get(struct endpoint *endpoint, uint64_t partner, const struct access_body *access);
-void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access_body *access,
-                const void *bytes, size_t length);
+void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access_body *access);
+
+/* False if the peer broke the protocol. */
+bool rma_on_put_data(struct endpoint *endpoint, uint64_t partner, const void *data, size_t length);
 
 #endif

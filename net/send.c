@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "net/bytes.h"
 #include "net/rendezvous.h"
+#include "runtime/plain.h"
 
 struct send {
     int peer;
@@ -34,39 +34,61 @@ static bool suits_eager(const struct endpoint *endpoint, const struct send *send
            memory_place(station->memory, send->data, send->length).offset == OUTSIDE_ARENA;
 }
 
-static bool has_eager_credit(const struct endpoint *endpoint, const struct send *send)
+static inline bool has_eager_credit(const struct endpoint *endpoint, const struct send *send)
 {
     return endpoint->eager_credit >= send->length + MESSAGE_COST;
 }
 
-static bool go_eagerly(struct endpoint *endpoint, struct future *future)
+static inline void set_results(struct future *future)
 {
     const struct send *send = send_of(future);
-    struct link *link = endpoint->link;
-    size_t length = send->length;
-    struct frame frame = {.type = FRAME_EAGER,
-                          .lane = (uint8_t)send->lane,
-                          .length = (uint32_t)length,
-                          .word = send->tag};
-    void *body = link->ops->reserve(link, length);
 
-    if (unlikely(!body))
+    future->peer = send->peer;
+    future->tag = send->tag;
+    future->length = send->length;
+}
+
+/* False for want of room. */
+static ALWAYS_INLINE bool emit_eagerly(leat_loop *loop, struct endpoint *endpoint,
+                                       const struct send *send, enum lane lane)
+{
+    struct frame frame = {.type = FRAME_EAGER,
+                          .lane = (uint8_t)lane,
+                          .length = (uint32_t)send->length,
+                          .word = send->tag};
+
+    if (unlikely(!endpoint_send(endpoint, frame, send->data)))
         return false;
-    copy_bytes(body, send->data, length);
-    link->ops->commit(link, frame);
-    endpoint->eager_credit -= length + MESSAGE_COST;
-    net_count(endpoint->net,
-              length <= FRAME_INLINE_BODY ? COUNTER_NET_SENDS_INLINE : COUNTER_NET_SENDS_EAGER, 1);
-    future->length = length;
-    future_end(future, 0, NULL);
+    endpoint->eager_credit -= send->length + MESSAGE_COST;
+    loop->counters[COUNTER_NET_SENDS_INLINE + (send->length > FRAME_INLINE_BODY)]++;
     return true;
+}
+
+_Static_assert(COUNTER_NET_SENDS_EAGER == COUNTER_NET_SENDS_INLINE + 1, "chosen by adding");
+
+/* Only users submit, so the lane is the tagged one. */
+static leat_future *send_submit(leat_loop *loop, struct future *future)
+{
+    const struct send *send = send_of(future);
+
+    if (unlikely(!future_is_plain(loop, future)))
+        return future_submit(loop, future);
+
+    struct endpoint *endpoint = endpoint_at_hand(loop->net, send->peer);
+    if (unlikely(!endpoint) || unlikely(!list_empty(&endpoint->sends[LANE_TAGGED])) ||
+        unlikely(!send->data) || unlikely(send->length > loop->net->always_eager) ||
+        unlikely(!has_eager_credit(endpoint, send)) ||
+        unlikely(!emit_eagerly(loop, endpoint, send, LANE_TAGGED)))
+        return future_submit(loop, future);
+    set_results(future);
+    return future_submit_finished(loop, future);
 }
 
 /* Collectives announce for free: each has only a few messages in flight. */
 static bool announce(struct endpoint *endpoint, struct future *future)
 {
     struct send *send = send_of(future);
-    struct link *link = endpoint->link;
+    struct frame frame = {.lane = (uint8_t)send->lane, .word = send->tag};
     size_t cost = send->lane == LANE_TAGGED ? MESSAGE_COST : 0;
 
     if (endpoint->announce_credit < cost) {
@@ -74,20 +96,13 @@ static bool announce(struct endpoint *endpoint, struct future *future)
         return false;
     }
 
-    struct announce_body *body = link->ops->reserve(link, sizeof *body);
-    if (!body)
+    int status = rendezvous_offer(endpoint, future, frame, send->data, send->length, &send->offer);
+    if (status == -EAGAIN)
         return false;
-
-    struct frame frame = {.type = FRAME_ANNOUNCE,
-                          .lane = (uint8_t)send->lane,
-                          .length = sizeof *body,
-                          .word = send->tag};
-    send->offer = rendezvous_offer(endpoint, future, send->data, send->length, &frame.ticket, body);
-    if (!send->offer) {
-        future_end(future, -ENOMEM, NULL);
+    if (status < 0) {
+        future_end(future, status, NULL);
         return true;
     }
-    link->ops->commit(link, frame);
     endpoint->announce_credit -= cost;
     future->reason = "a matching receive to take it";
     net_count(endpoint->net, COUNTER_NET_SENDS_RENDEZVOUS, 1);
@@ -99,9 +114,12 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
 {
     const struct send *send = send_of(future);
 
-    if (likely(has_eager_credit(endpoint, send) && suits_eager(endpoint, send)))
-        return go_eagerly(endpoint, future);
-    return announce(endpoint, future);
+    if (!has_eager_credit(endpoint, send) || !suits_eager(endpoint, send))
+        return announce(endpoint, future);
+    if (!emit_eagerly(future_loop(future), endpoint, send, send->lane))
+        return false;
+    future_end(future, 0, NULL);
+    return true;
 }
 
 static void send_start(struct future *future)
@@ -127,8 +145,7 @@ static void send_start(struct future *future)
     }
 
     struct list *waiting = &endpoint->sends[send->lane];
-    future->peer = send->peer;
-    future->tag = send->tag;
+    set_results(future);
     send->offer = NULL;
     if (likely(list_empty(waiting) && try_to_go(endpoint, future)))
         return;
@@ -182,6 +199,7 @@ static const struct operation send_operation = {
     .name = "send",
     .waits_for = "earlier sends, or room on the link, which the receiver makes by polling",
     .start = send_start,
+    .submit = send_submit,
     .cancel = send_cancel,
     .describe = send_describe,
 };

@@ -43,11 +43,8 @@ void transfer_end(struct transfer *transfer, int status)
     list_remove(&transfer->queue_node);
     list_remove(&transfer->endpoint_node);
     table_remove(&endpoint->net->transfers, (uint32_t)transfer->number);
-    if (transfer->future) {
-        if (status < 0)
-            transfer->future->length = 0;
+    if (transfer->future)
         future_end(transfer->future, status < 0 ? status : transfer->result, NULL);
-    }
     pool_free(transfer);
 }
 
@@ -152,9 +149,7 @@ bool transfer_on_done(struct endpoint *endpoint, uint64_t number, int status)
 {
     struct transfer *transfer = transfer_find(endpoint, number);
 
-    if (!transfer)
-        return status < 0; /* each frame of a refused put gets its own answer */
-    if (transfer->state == TRANSFER_COPYING)
+    if (!transfer || transfer->state == TRANSFER_COPYING)
         return false;
     if (status == 0 && transfer->state != TRANSFER_OFFERED && transfer->state != TRANSFER_SENT)
         return false;
@@ -172,9 +167,7 @@ void transfers_abandon(struct endpoint *endpoint)
 
         transfer->future = NULL;
         transfer_end(transfer, 0);
-        if (future) {
-            future->length = 0;
+        if (future)
             endpoint_end_future(endpoint, future, started);
-        }
     }
 }

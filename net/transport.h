@@ -71,11 +71,9 @@ struct transport_ops {
     int (*connect)(struct transport *transport, int peer, struct link **link);
     void (*disconnect)(struct link *link);
 
-    /* Room for a body, 8-aligned. After NULL, endpoint_writable tells when to try again. */
-    void *(*reserve)(struct link *link, size_t length);
-    /* Sends the frame whose body was last reserved. It arrives with no more polling by the sender.
-     * A reservation that is not committed lapses. */
-    void (*commit)(struct link *link, struct frame frame);
+    /* Copies the frame and its body, which then arrive with no more polling by the sender. False
+     * for want of room; endpoint_writable tells when to try again. */
+    bool (*send)(struct link *link, struct frame frame, const void *body);
     /* Optional. Delivers, outside a round, the frames that have already arrived. */
     void (*refresh)(struct link *link);
 

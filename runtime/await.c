@@ -89,14 +89,13 @@ static int check_future(const struct future *future)
         return error_set(-EINVAL, "await: the future is NULL");
     if (unlikely(future->callback))
         return error_set(-EINVAL, "await: the future has a callback, which is its one consumer");
-    if (unlikely(!future_loop(future))) {
-        future_report(future, -EINVAL);
-        return -EINVAL;
-    }
+    if (unlikely(!future_loop(future)))
+        return error_set(-EINVAL,
+                         "await: the future was not submitted, or was submitted to a NULL loop");
     return 0;
 }
 
-int leat_await_for(leat_future *f, int64_t timeout)
+NOINLINE int leat_await_for(leat_future *f, int64_t timeout)
 {
     struct future *future = future_of(f);
     int status = check_caller();
@@ -115,9 +114,32 @@ int leat_await_for(leat_future *f, int64_t timeout)
     return status;
 }
 
+/* The commonest wait is a short one, for a future on the one loop that the thread holds. */
+static NOINLINE int await_pending(leat_future *f)
+{
+    leat_loop *loop = future_loop(future_of(f));
+
+    if (loop == this_thread.held && !loop->next_held && !loop->borrowed) {
+        loop_poll(loop, LOOP_BUDGET);
+        for (int i = 0; i < 4 && future_status(future_of(f)) == LEAT_PENDING; i++)
+            loop_spin(loop, QUICK_ROUNDS);
+        if (likely(future_status(future_of(f)) == 0))
+            return 0;
+    }
+    return leat_await_for(f, LEAT_FOREVER);
+}
+
 int leat_await(leat_future *f)
 {
-    return leat_await_for(f, LEAT_FOREVER);
+    const struct future *future = future_of(f);
+
+    if (unlikely(!future) || unlikely(this_thread.polling) || unlikely(future->callback))
+        return leat_await_for(f, LEAT_FOREVER);
+
+    int status = future_status(future);
+    if (likely(status == 0) && likely(future_loop(future)))
+        return 0;
+    return status == LEAT_PENDING ? await_pending(f) : leat_await_for(f, LEAT_FOREVER);
 }
 
 int await_new(leat_loop *loop, leat_future *f)

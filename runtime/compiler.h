@@ -11,6 +11,7 @@
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define COLD __attribute__((cold, noinline))
 #define NOINLINE __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define PRINTF(format_index) __attribute__((format(printf, format_index, format_index + 1)))
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
@@ -31,6 +32,17 @@ static inline void full_fence(void)
     __asm__ volatile("lock orl $0, -132(%%rsp)" ::: "memory", "cc");
 #else
     atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
+/* Starts to take a cache line away from whoever is reading it. */
+static inline void prefetch_for_write(const void *line)
+{
+#if defined(__x86_64__)
+    /* Compilers emit this only for a named processor, though all that lack it ignore it. */
+    __asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
 #endif
 }
 

@@ -20,21 +20,20 @@ static const char *waits_for(const struct future *future)
 
 void dump_futures(const leat_loop *loop, int fd)
 {
-    uint32_t shown = 0;
+    uint32_t count = 0;
     char what[200];
 
     dprintf(fd, "pending futures: %zu\n", leat_pending(loop));
-    for (uint32_t slot = 0; slot < loop->futures.size && shown < DUMP_LIMIT; slot++) {
+    for (uint32_t slot = 0; slot < loop->futures.size; slot++) {
         const struct future *future = table_get(&loop->futures, slot);
-        if (!future)
+        if (!future || count++ >= DUMP_LIMIT)
             continue;
         future_describe(future, what, sizeof what);
         dprintf(fd, "  %p %s: waits for %s%s\n", (const void *)future, what, waits_for(future),
                 future->cancel_status ? "; a cancel was requested" : "");
-        shown++;
     }
-    if (shown < loop->futures.used)
-        dprintf(fd, "  and %" PRIu32 " more\n", loop->futures.used - shown);
+    if (count > DUMP_LIMIT)
+        dprintf(fd, "  and %" PRIu32 " more\n", count - DUMP_LIMIT);
     dprintf(fd, "continuations ready to run: %zu\n", loop->ready.count);
 }
 

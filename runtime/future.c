@@ -6,13 +6,14 @@
 #include "runtime/coroutine.h"
 #include "runtime/error.h"
 #include "runtime/group.h"
+#include "runtime/plain.h"
 
 /* Serials from other threads count in a range of their own, so that the holder's need no atomic. */
 #define REMOTE_SERIAL (UINT64_C(1) << 63)
 
-static void add_to_balance(leat_loop *loop, int64_t change)
+static int64_t weight_of(const struct future *future)
 {
-    store_release(&loop->balance, load_relaxed(&loop->balance) + (uint64_t)change);
+    return !(future->extras & FUTURE_INTERNAL);
 }
 
 void future_claim(struct future *future, leat_loop *loop, uint64_t serial, struct future *group,
@@ -21,16 +22,9 @@ void future_claim(struct future *future, leat_loop *loop, uint64_t serial, struc
     future->peer = LEAT_ANY_PEER;
     future->tag = 0;
     future->length = 0;
-    future->phase = FUTURE_CLAIMED;
-    future->cancel_status = 0;
-    future->reason = NULL;
-    future->group = group;
-    future->parked = NULL;
     future->timer.deadline = 0;
-    store_relaxed(&future->slot, TABLE_NONE);
-    store_relaxed(&future->loop, loop);
-    store_release(&future->serial, serial); /* pairs with the load in cancel_remotely */
-    store_release(&future->status, LEAT_PENDING);
+    future_make_pending(future, loop, serial, FUTURE_CLAIMED, TABLE_NONE);
+    future->group = group;
     if (future->operation->claim)
         future->operation->claim(future, depth);
 }
@@ -40,7 +34,7 @@ void future_adopt(struct future *future)
     leat_loop *loop = future_loop(future);
 
     store_relaxed(&future->slot, table_add(&loop->futures, future));
-    add_to_balance(loop, !future->internal);
+    loop_add_pending(loop, weight_of(future));
     if (future->operation->adopt)
         future->operation->adopt(future);
 }
@@ -50,36 +44,30 @@ static void on_timeout(struct timer *timer)
     future_cancel(CONTAINER_OF(timer, struct future, timer), -ETIMEDOUT);
 }
 
-/* Deals with all that is unusual about a start, and says whether to go on. */
-static COLD bool prepare_start(struct future *future)
+static COLD void refuse_kind(struct future *future)
 {
-    if (future->cancel_status) {
-        future_discard(future, -ECANCELED);
-    } else if (load_relaxed(&future->slot) == TABLE_NONE) {
-        future_discard(future, -ENOMEM);
-    } else if (future->kind == LEAT_DEVICE || future->kind == LEAT_MANAGED) {
-        future->reason = "this library has no CUDA support, so memory must be LEAT_HOST";
-        future_discard(future, -EOPNOTSUPP);
-    } else if (future->kind != LEAT_HOST) {
-        future->reason = "leat_with_kind was given an unknown kind";
-        future_discard(future, -EINVAL);
-    } else {
-        timer_start(&future_loop(future)->timers, &future->timer, clock_after(future->timeout),
-                    on_timeout);
-        return true;
-    }
-    return false;
+    bool known = future->kind == LEAT_DEVICE || future->kind == LEAT_MANAGED;
+
+    future->reason = known ? "this library has no CUDA support, so memory must be LEAT_HOST"
+                           : "leat_with_kind was given an unknown kind";
+    future_discard(future, known ? -EOPNOTSUPP : -EINVAL);
 }
 
 void future_start(struct future *future)
 {
-    bool unusual = future->timeout != NEVER || future->cancel_status || future->kind != LEAT_HOST ||
-                   load_relaxed(&future->slot) == TABLE_NONE;
-
-    if (unlikely(unusual) && !prepare_start(future))
-        return;
-    future->phase = FUTURE_STARTED;
-    future->operation->start(future);
+    if (unlikely(future->cancel_status)) {
+        future_discard(future, -ECANCELED);
+    } else if (unlikely(load_relaxed(&future->slot) == TABLE_NONE)) {
+        future_discard(future, -ENOMEM);
+    } else if (unlikely(future->extras & FUTURE_NOT_HOST)) {
+        refuse_kind(future);
+    } else {
+        if (future->extras & FUTURE_TIMEOUT)
+            timer_start(&future_loop(future)->timers, &future->timer, clock_after(future->timeout),
+                        on_timeout);
+        future->phase = FUTURE_STARTED;
+        future->operation->start(future);
+    }
 }
 
 void future_discard(struct future *future, int status)
@@ -97,14 +85,20 @@ static void run_callback(struct task *task)
     leat_loop *loop = future_loop(future);
 
     future->group = NULL;
-    add_to_balance(loop, -!future->internal);
-    loop->counters[COUNTER_LOOP_CALLBACKS] += !future->internal;
-    if (unlikely(future->result < 0) && !future->internal)
+    loop_add_pending(loop, -weight_of(future));
+    loop->counters[COUNTER_LOOP_CALLBACKS]++;
+    if (unlikely(future->result < 0) && weight_of(future))
         future_report(future, future->result);
     store_release(&future->status, future->result);
     future->callback(future_public(future), future->callback_arg);
     if (group)
         group_member_published(group);
+}
+
+void future_call_back(struct future *future, int status)
+{
+    future->result = status;
+    loop_schedule(future_loop(future), &future->task, run_callback);
 }
 
 static void publish(struct future *future, leat_loop *loop, int status)
@@ -113,14 +107,10 @@ static void publish(struct future *future, leat_loop *loop, int status)
     struct future *group = future->group;
 
     future->group = NULL;
-    add_to_balance(loop, -!future->internal);
-    store_release(&future->status, status); /* the last access */
+    loop_add_pending(loop, -weight_of(future));
+    future_store_status(future, loop, status);
     if (parked)
         coroutine_wake(parked);
-    /* The flag is read after the store; list_link in waiter.c supplies the processor's fence. */
-    atomic_signal_fence(memory_order_seq_cst);
-    if (unlikely(load_relaxed(&loop->waiters.ever)))
-        waiters_notify(&loop->waiters, future);
     if (group)
         group_member_published(group);
 }
@@ -130,23 +120,24 @@ void future_end(struct future *future, int status, const char *reason)
     leat_loop *loop = future_loop(future);
     uint32_t slot = load_relaxed(&future->slot);
 
+    if (unlikely(status < 0) && status != -EMSGSIZE)
+        future->length = 0;
     if (unlikely(status == -ECANCELED) && future->cancel_status == -ETIMEDOUT) {
         status = -ETIMEDOUT;
         reason = NULL;
     }
     future->phase = FUTURE_ENDED;
     future->reason = reason;
-    timer_stop(&loop->timers, &future->timer);
+    if (future->extras & FUTURE_TIMEOUT)
+        timer_stop(&loop->timers, &future->timer);
     if (likely(slot != TABLE_NONE))
         table_remove(&loop->futures, slot);
     if (future->group)
         group_member_ended(future->group, future, status);
-    if (future->callback) {
-        future->result = status;
-        loop_schedule(loop, &future->task, run_callback);
-    } else {
+    if (future->callback)
+        future_call_back(future, status);
+    else
         publish(future, loop, status);
-    }
 }
 
 void future_return(struct future *future, int result)
@@ -157,14 +148,14 @@ void future_return(struct future *future, int result)
 
 static void submit_locally(leat_loop *loop, struct future *future)
 {
-    future_claim(future, loop, ++loop->serial, NULL, 0);
+    future_claim(future, loop, loop_next_serial(loop), NULL, 0);
     future_adopt(future);
     future_start(future);
 }
 
 void future_spawn(leat_loop *loop, struct future *future)
 {
-    future->internal = true;
+    future->extras |= FUTURE_INTERNAL;
     submit_locally(loop, future);
 }
 
@@ -176,7 +167,7 @@ static void on_remote_submit(struct task *task)
     loop->counters[COUNTER_LOOP_SUBMITS]++;
     loop->counters[COUNTER_LOOP_REMOTE_SUBMITS]++;
     future_adopt(future);
-    add_to_balance(loop, -1); /* `posted` counts it already */
+    loop_add_pending(loop, -1); /* `posted` counts it already */
     if (load_relaxed(&loop->closing))
         future->cancel_status = -ECANCELED;
     future_start(future);
@@ -207,28 +198,34 @@ static COLD void refuse(leat_loop *loop, struct future *future)
     } else {
         int status = loop ? -ESHUTDOWN : -EINVAL;
         future->length = 0;
-        future->reason = loop ? NULL : "it was submitted to a NULL loop";
+        future->reason = loop ? NULL : "the loop is NULL";
         future_report(future, status);
         store_relaxed(&future->loop, loop);
         store_release(&future->status, status);
     }
 }
 
-leat_future *leat_submit(leat_loop *loop, leat_future *f)
+NOINLINE leat_future *future_submit(leat_loop *loop, struct future *future)
 {
-    struct future *future = future_of(f);
-
-    if (unlikely(!loop || !future || !future->operation || future_status(future) == LEAT_PENDING ||
-                 load_relaxed(&loop->closing))) {
+    if (!loop || !future || !future->operation || future_status(future) == LEAT_PENDING ||
+        load_relaxed(&loop->closing)) {
         refuse(loop, future);
-    } else if (likely(loop_is_mine(loop))) {
+    } else if (loop_is_mine(loop)) {
         loop_enter(loop);
-        loop->counters[COUNTER_LOOP_SUBMITS]++;
         submit_locally(loop, future);
     } else {
         submit_remotely(loop, future);
     }
-    return f;
+    return future_public(future);
+}
+
+leat_future *leat_submit(leat_loop *loop, leat_future *f)
+{
+    struct future *future = future_of(f);
+
+    if (likely(loop && future && future->operation && future->operation->submit))
+        return future->operation->submit(loop, future);
+    return future_submit(loop, future);
 }
 
 int leat_test(const leat_future *f)
@@ -247,6 +244,11 @@ static struct future *refinable(leat_future *f, const char *call)
     return future_of(f);
 }
 
+static void set_extra(struct future *future, unsigned extra, bool on)
+{
+    future->extras = (uint8_t)(on ? future->extras | extra : future->extras & ~extra);
+}
+
 leat_future *leat_then(leat_future *f, leat_callback *callback, void *arg)
 {
     struct future *future = refinable(f, "leat_then");
@@ -262,8 +264,10 @@ leat_future *leat_with_timeout(leat_future *f, int64_t timeout)
 {
     struct future *future = refinable(f, "leat_with_timeout");
 
-    if (future)
+    if (future) {
         future->timeout = timeout;
+        set_extra(future, FUTURE_TIMEOUT, timeout != LEAT_FOREVER);
+    }
     return f;
 }
 
@@ -271,8 +275,10 @@ leat_future *leat_with_kind(leat_future *f, leat_memory_kind kind)
 {
     struct future *future = refinable(f, "leat_with_kind");
 
-    if (future)
+    if (future) {
         future->kind = (uint8_t)min_size((unsigned)kind, UINT8_MAX);
+        set_extra(future, FUTURE_NOT_HOST, kind != LEAT_HOST);
+    }
     return f;
 }
 

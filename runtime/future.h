@@ -20,6 +20,9 @@ struct operation {
     const char *waits_for; /* why it is pending, unless the future has a reason of its own */
     /* Calls future_end, now or later. */
     void (*start)(struct future *future);
+    /* Optional: a short way through leat_submit for the operation's commonest case. It applies only
+     * if future_is_plain, and leaves every other case to future_submit. Returns the future. */
+    leat_future *(*submit)(leat_loop *loop, struct future *future);
     /* For a started future; returns what leat_cancel does. NULL: it is always too late. */
     int (*cancel)(struct future *future);
     /* Optional. Writes the arguments in words, without following their pointers. */
@@ -33,6 +36,12 @@ struct operation {
 
 enum future_phase { FUTURE_CLAIMED, FUTURE_STARTED, FUTURE_ENDED };
 
+enum {
+    FUTURE_TIMEOUT = 1,
+    FUTURE_NOT_HOST = 2,
+    FUTURE_INTERNAL = 4, /* a part of another future: not counted as pending */
+};
+
 struct future {
     _Atomic int32_t status;
     int32_t peer;
@@ -42,25 +51,27 @@ struct future {
     /* Set by preparing and refining. */
     const struct operation *operation;
     leat_callback *callback;
-    void *callback_arg;
-    int64_t timeout;
+    _Atomic(leat_loop *) loop; /* NULL until submitted */
+    uint8_t extras;            /* FUTURE_*: what keeps it off the shortest path */
     uint8_t kind;
-    bool internal; /* the library's own: not counted as pending */
 
-    /* One submission. A cancel from another thread reads the three atomics. */
+    /* One submission. A cancel from another thread reads the loop, the slot and the serial. */
     uint8_t phase;
     _Atomic uint32_t slot;
-    _Atomic(leat_loop *) loop; /* NULL until first submitted */
     _Atomic uint64_t serial;
     int32_t cancel_status; /* what the first cancel asked it to end with, or 0 */
     int32_t result;        /* the status, while the callback waits its turn */
     const char *reason;    /* static text: why it waits, or why it failed */
     struct future *group;
     struct coroutine *parked;
-    struct task task; /* for the inbox, then for the operation's use, then for the callback */
-    struct timer timer;
 
     uint64_t arguments[11];
+
+    /* Last, so that a plain future never touches their cache line. */
+    void *callback_arg;
+    struct task task; /* for the inbox, then for the operation's use, then for the callback */
+    int64_t timeout;  /* these two only with FUTURE_TIMEOUT */
+    struct timer timer;
 };
 
 _Static_assert(sizeof(struct future) == sizeof(leat_future), "the public size is fixed");
@@ -112,24 +123,27 @@ static inline struct future *future_prepare(leat_future *f, const struct operati
     store_relaxed(&future->loop, NULL);
     future->operation = operation;
     future->callback = NULL;
-    future->timeout = NEVER;
-    future->kind = LEAT_HOST;
-    future->internal = false;
-    future->reason = "it was prepared but not submitted; call leat_submit first";
+    future->extras = 0;
     return future;
 }
+
+/* The whole of leat_submit. */
+leat_future *future_submit(leat_loop *loop, struct future *future);
 
 void future_claim(struct future *future, leat_loop *loop, uint64_t serial, struct future *group,
                   unsigned depth);
 void future_adopt(struct future *future);
 void future_start(struct future *future);
 
-/* Submits a future of the library's own, from the holder. Its callback always runs. */
+/* Submits a part of another future, from the holder. Its callback always runs. */
 void future_spawn(leat_loop *loop, struct future *future);
 
 /* Runs no users' code and starts no other future, so it is safe anywhere on the holder. The future
  * may be gone when it returns. `reason` is static text, or NULL where the status says enough. */
 void future_end(struct future *future, int status, const char *reason);
+
+/* Schedules the callback of a future that is pending and has no slot. */
+void future_call_back(struct future *future, int status);
 
 /* Ends it with the result of a body or a promise. */
 void future_return(struct future *future, int result);

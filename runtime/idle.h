@@ -15,7 +15,7 @@ bool idle_decide(struct idle *idle, const struct settings *settings);
 /* Call after each idle round. Most calls do not read the clock. */
 static inline bool idle_should_sleep(struct idle *idle, const struct settings *settings)
 {
-    return ++idle->rounds % 64 == 0 && idle_decide(idle, settings);
+    return ++idle->rounds % 8 == 0 && idle_decide(idle, settings);
 }
 
 /* Sleeps until a loop that the thread holds has work or the deadline passes. A thread that holds

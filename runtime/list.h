@@ -26,9 +26,11 @@ static inline bool list_empty(const struct list *list)
 
 static inline void list_append(struct list *head, struct list *node)
 {
+    struct list *last = head->previous;
+
     node->next = head;
-    node->previous = head->previous;
-    head->previous->next = node;
+    node->previous = last;
+    last->next = node;
     head->previous = node;
 }
 
@@ -37,10 +39,18 @@ static inline void list_prepend(struct list *head, struct list *node)
     list_append(head->next, node);
 }
 
+/* For a node that will not be looked at again before it is put in a list. */
+static inline void list_unlink(struct list *node)
+{
+    struct list *next = node->next, *previous = node->previous;
+
+    previous->next = next;
+    next->previous = previous;
+}
+
 static inline void list_remove(struct list *node)
 {
-    node->previous->next = node->next;
-    node->next->previous = node->previous;
+    list_unlink(node);
     list_init(node);
 }
 

@@ -136,31 +136,47 @@ static int run_ready(leat_loop *loop, int budget)
     return count;
 }
 
-int loop_poll(leat_loop *loop, int budget)
+static ALWAYS_INLINE int run_round(leat_loop *loop, int budget, bool reads_clock)
 {
     int64_t did = 0;
 
-    this_thread.polling = true;
     if (unlikely(!inbox_quiet(&loop->inbox)))
         did += drain_inbox(loop);
-
-    int64_t tick = clock_coarse();
-    bool look = tick != loop->tick || loop->idle_rounds >= IDLE_ROUNDS_PER_LOOK;
+    bool look =
+        loop->idle_rounds >= IDLE_ROUNDS_PER_LOOK || (reads_clock && clock_coarse() != loop->tick);
     if (unlikely(look)) {
-        loop->tick = tick;
+        loop->tick = clock_coarse();
         loop->idle_rounds = 0;
         did += watch_poll(loop);
     }
     for (struct source *source = loop->sources; source; source = source->next)
         did += source->ops->poll(source, budget);
-    if (loop->timers.root && (look || timer_next(&loop->timers) - tick < NEAR_DEADLINE))
+    if (reads_clock && loop->timers.root &&
+        (look || timer_next(&loop->timers) - loop->tick < NEAR_DEADLINE))
         did += timer_expire(&loop->timers, clock_now(), budget);
     if (loop->ready.count)
         did += run_ready(loop, budget);
-
     loop->idle_rounds = did ? 0 : loop->idle_rounds + 1;
-    this_thread.polling = false;
     return did < budget ? (int)did : budget;
+}
+
+int loop_poll(leat_loop *loop, int budget)
+{
+    this_thread.polling = true;
+    int did = run_round(loop, budget, true);
+    this_thread.polling = false;
+    return did;
+}
+
+int loop_spin(leat_loop *loop, int rounds)
+{
+    int did = 0;
+
+    this_thread.polling = true;
+    while (!did && rounds--)
+        did = run_round(loop, LOOP_BUDGET, false);
+    this_thread.polling = false;
+    return did;
 }
 
 static bool arm_sources(leat_loop *loop)

@@ -17,7 +17,7 @@
 #include "runtime/timer.h"
 #include "runtime/waiter.h"
 
-enum { LOOP_BUDGET = 64 };
+enum { LOOP_BUDGET = 64, QUICK_ROUNDS = 32 };
 
 struct leat_loop {
     /* Read by any thread and seldom written. */
@@ -37,7 +37,7 @@ struct leat_loop {
     bool armed, borrowed, stopped;
     leat_loop *next_held;
     struct table futures; /* every future that is adopted and has not ended */
-    uint64_t serial;
+
     _Atomic uint64_t balance; /* with `posted`, the number pending; it may wrap below zero */
     uint32_t search_start;
     uint32_t sources_added;
@@ -63,6 +63,10 @@ void loop_destroy(leat_loop *loop);
 
 /* One round, by the holder and from outside any other. */
 int loop_poll(leat_loop *loop, int budget);
+
+/* Rounds in quick succession, which need not read the clock, until one does something or there
+ * have been `rounds` of them. Returns how much the last did. */
+int loop_spin(leat_loop *loop, int rounds);
 
 /* True if it is safe to sleep on the loop's descriptor. */
 bool loop_arm(leat_loop *loop);

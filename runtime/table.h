@@ -10,31 +10,37 @@
 /* Empty when zeroed. */
 struct table {
     uintptr_t *slots;
-    uint32_t size, used;
+    uint32_t size;
     uint32_t first_free; /* equals `size` when full */
 };
 
 bool table_grow(struct table *table);
 void table_destroy(struct table *table);
 
-/* Returns TABLE_NONE when memory is out. */
-static inline uint32_t table_add(struct table *table, void *item)
+static inline bool table_has_room(const struct table *table)
 {
-    if (unlikely(table->first_free == table->size) && !table_grow(table))
-        return TABLE_NONE;
+    return table->first_free != table->size;
+}
 
+/* There must be room. */
+static inline uint32_t table_put(struct table *table, void *item)
+{
     uint32_t index = table->first_free;
     table->first_free = (uint32_t)(table->slots[index] >> 1);
     table->slots[index] = (uintptr_t)item;
-    table->used++;
     return index;
+}
+
+/* Returns TABLE_NONE when memory is out. */
+static inline uint32_t table_add(struct table *table, void *item)
+{
+    return likely(table_has_room(table)) || table_grow(table) ? table_put(table, item) : TABLE_NONE;
 }
 
 static inline void table_remove(struct table *table, uint32_t index)
 {
     table->slots[index] = (uintptr_t)table->first_free << 1 | 1;
     table->first_free = index;
-    table->used--;
 }
 
 /* NULL for a slot that is free or does not exist. */

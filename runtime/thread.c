@@ -96,11 +96,12 @@ void thread_return_borrowed(void)
 
 int thread_poll(void)
 {
+    leat_loop *first = this_thread.held;
     int did = 0;
 
-    for (leat_loop *loop = this_thread.held; loop; loop = loop->next_held)
+    for (leat_loop *loop = first; loop; loop = loop->next_held)
         did += loop_poll(loop, LOOP_BUDGET);
-    return did;
+    return did || !first || first->next_held ? did : loop_spin(first, QUICK_ROUNDS);
 }
 
 int leat_acquire(leat_loop *loop)

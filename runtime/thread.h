@@ -35,7 +35,8 @@ void thread_give_up(leat_loop *loop);
 /* Gives up the borrowed loops, but for those with unfinished coroutines. */
 void thread_return_borrowed(void);
 
-/* One round on every loop that the thread holds. Returns how much it did. */
+/* A round on every loop that the thread holds, or a few if there is one loop and it is idle.
+ * Returns how much it did. */
 int thread_poll(void);
 
 #endif

@@ -30,7 +30,7 @@ static bool has_seen_no_death(const leat_loop *loop)
 
 static bool is_empty(const leat_loop *loop)
 {
-    return !loop->futures.used && !loop->ready.count && !leat_pending(loop);
+    return !loop->ready.count && !leat_pending(loop);
 }
 
 static bool meeting_is_over(void *arg)
@@ -43,7 +43,7 @@ static bool meeting_is_over(void *arg)
 
 static bool has_nothing_in_flight(const leat_loop *loop)
 {
-    return !loop->net->transfers.used && net_is_flushed(loop->net);
+    return net_is_at_rest(loop->net);
 }
 
 static bool transfers_are_over(void *world)
@@ -62,7 +62,7 @@ static bool meet(struct ending *ending)
 
     for (int i = 0; i < world->job.loops; i++)
         loop_enter(world->loops[i]);
-    future_spawn(world->loops[0], future_of(collective_prep_finalize(&ending->barrier)));
+    leat_submit(world->loops[0], collective_prep_finalize(&ending->barrier));
     idle_poll_until(meeting_is_over, ending, NEVER);
     return leat_test(&ending->barrier) == 0 && every_loop(world, has_seen_no_death);
 }

@@ -63,8 +63,7 @@ static void work(struct worker *worker)
     if (!cores_pin(&crew->cores, core))
         log_write(&worker->loop->log, LOG_WARN, "this loop's thread could not be pinned to a core");
     leat_prep_coroutine(&worker->future, crew->body, crew->arg);
-    loop_enter(worker->loop);
-    future_spawn(worker->loop, future_of(leat_then(&worker->future, on_body_returned, worker)));
+    leat_submit(worker->loop, leat_then(&worker->future, on_body_returned, worker));
     idle_poll_until(all_returned, crew, NEVER);
 }
 

@@ -27,15 +27,11 @@ static struct self *self_of(const struct link *link)
 
 static int deliver(struct self *self, int budget)
 {
-    int count = 0;
+    int count = ring_deliver(&self->in, &self->link, budget);
 
-    for (; count < budget && ring_has_frame(&self->in); count++) {
-        struct frame frame = ring_slot(&self->in)->frame;
-        endpoint_deliver(self->link.endpoint, frame, ring_body(&self->in, frame.length));
-        if (ring_consume(&self->in, frame.length) && self->blocked) {
-            self->blocked = false;
-            endpoint_writable(self->link.endpoint);
-        }
+    if (count && self->blocked) {
+        self->blocked = false;
+        endpoint_writable(self->link.endpoint);
     }
     return count;
 }
@@ -83,7 +79,8 @@ static int self_connect(struct transport *transport, int peer, struct link **lin
     (void)peer;
     if (ring == MAP_FAILED)
         return -ENOMEM;
-    self->out = self->in = ring_create(ring, RING_MIN_BUFFER);
+    self->out = ring_create(ring, RING_MIN_BUFFER);
+    self->in = ring_attach(ring, RING_MIN_BUFFER);
     self->link = (struct link){.ops = &self_transport,
                                .mine = &ring->words,
                                .theirs = &ring->words,
@@ -102,17 +99,12 @@ static void self_disconnect(struct link *link)
     munmap(self->out.ring, RING_BYTES);
 }
 
-static void *self_reserve(struct link *link, size_t length)
+static bool self_send(struct link *link, struct frame frame, const void *body)
 {
-    void *body = ring_reserve(&self_of(link)->out, length);
+    bool sent = ring_write(&self_of(link)->out, frame, body);
 
-    self_of(link)->blocked |= !body;
-    return body;
-}
-
-static void self_commit(struct link *link, struct frame frame)
-{
-    ring_commit(&self_of(link)->out, frame);
+    self_of(link)->blocked |= !sent;
+    return sent;
 }
 
 static void self_refresh(struct link *link)
@@ -135,8 +127,7 @@ const struct transport_ops self_transport = {
     .reaches = self_reaches,
     .connect = self_connect,
     .disconnect = self_disconnect,
-    .reserve = self_reserve,
-    .commit = self_commit,
+    .send = self_send,
     .refresh = self_refresh,
     .view = self_view,
 };

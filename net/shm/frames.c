@@ -10,7 +10,7 @@
 #include "net/shm/state.h"
 #include "runtime/sanitizer.h"
 
-enum { QUIET_POLLS_TO_RETIRE = 4096 };
+enum { QUIET_POLLS_TO_RETIRE = 4096, SLOTS_AHEAD = 3 };
 
 /* A full socket has wake-ups enough, and a closed one shows in its own way. */
 static void wake(struct shm_link *link, int socket)
@@ -24,50 +24,62 @@ static void wake(struct shm_link *link, int socket)
 
 /* ---- The producer ---- */
 
-void *shm_reserve(struct link *base, size_t length)
-{
-    struct shm_link *link = shm_link_of(base);
-
-    if (unlikely(!link->dialled))
-        return NULL;
-
-    void *body = ring_reserve(&link->out, length);
-    if (unlikely(!body) && list_empty(&link->blocked_node)) {
-        link->blocked_at = link->out.consumed;
-        list_append(&link->shm->blocked, &link->blocked_node);
-    }
-    return body;
-}
-
 static bool has_drained(const struct shm_link *link)
 {
     return load_relaxed(&link->out.ring->consumed) != link->blocked_at;
 }
 
-static NOINLINE void ring_doorbell(struct shm_link *link)
+/* Returns true, so that shm_send can end with it. */
+static NOINLINE bool ring_doorbell(struct shm_link *link)
 {
     uint32_t bell = atomic_exchange(&link->out.ring->doorbell, 0);
 
     if (!bell)
-        return;
+        return true;
     /* Until the peer's hello has been read, its board is unknown. */
     if (link->arena) {
         _Atomic uint64_t *board = (_Atomic uint64_t *)(link->arena + link->board_offset);
         if (!(atomic_fetch_or(board, UINT64_C(1) << (bell - 1) % BOARD_BELLS) & BOARD_ASLEEP))
-            return;
+            return true;
     }
     wake(link, link->out_socket);
+    return true;
 }
 
-void shm_commit(struct link *base, struct frame frame)
+/* The fence waits for the slot's line, so in a burst the lines ahead are fetched early. A lone
+ * frame does not do so: the consumer would then miss on the line that it looks at next. */
+static ALWAYS_INLINE bool after_write(struct shm_link *link)
+{
+    struct ring *ring = link->out.ring;
+
+    if (likely(link->sent_in_round == link->shm->round))
+        prefetch_for_write(&ring->slots[(link->out.slot + SLOTS_AHEAD) % RING_SLOTS]);
+    link->sent_in_round = link->shm->round;
+    full_fence(); /* pairs with the fence in retire */
+    return likely(!load_relaxed(&ring->doorbell)) || ring_doorbell(link);
+}
+
+static NOINLINE bool send_any(struct shm_link *link, struct frame frame, const void *body)
+{
+    if (!link->dialled)
+        return false;
+    if (ring_write(&link->out, frame, body))
+        return after_write(link);
+    if (list_empty(&link->blocked_node)) {
+        link->blocked_at = link->out.consumed;
+        list_append(&link->shm->blocked, &link->blocked_node);
+    }
+    return false;
+}
+
+bool shm_send(struct link *base, struct frame frame, const void *body)
 {
     struct shm_link *link = shm_link_of(base);
 
     tsan_release(base->tsan_word);
-    ring_commit(&link->out, frame);
-    full_fence(); /* pairs with the fence in retire */
-    if (unlikely(load_relaxed(&link->out.ring->doorbell)))
-        ring_doorbell(link);
+    if (unlikely(!ring_write_short(&link->out, frame, body)))
+        return send_any(link, frame, body);
+    return after_write(link);
 }
 
 static NOINLINE int poll_blocked(struct shm *shm)
@@ -94,21 +106,13 @@ static NOINLINE void tell_of_room(struct shm_link *link)
         wake(link, link->in_socket);
 }
 
-static inline int deliver(struct shm_link *link, int budget)
+static int deliver(struct shm_link *link, int budget)
 {
-    int count = 0;
+    uint32_t limit = link->in.slot_limit;
+    int count = ring_deliver(&link->in, &link->link, budget);
 
-    for (; count < budget && ring_has_frame(&link->in); count++) {
-        struct frame frame = ring_slot(&link->in)->frame;
-        tsan_acquire(link->link.tsan_word);
-        if (unlikely(frame.length > FRAME_MAX_BODY)) {
-            endpoint_fail(link->link.endpoint, -EPROTO);
-            break;
-        }
-        endpoint_deliver(link->link.endpoint, frame, ring_body(&link->in, frame.length));
-        if (unlikely(ring_consume(&link->in, frame.length)))
-            tell_of_room(link);
-    }
+    if (unlikely(link->in.slot_limit != limit))
+        tell_of_room(link);
     return count;
 }
 
@@ -139,7 +143,7 @@ void shm_heat(struct shm_link *link)
 static NOINLINE bool retire(struct shm_link *link)
 {
     store_relaxed(&link->in.ring->doorbell, link->bell + 1);
-    full_fence(); /* pairs with the fence in shm_commit */
+    full_fence(); /* pairs with the fence in after_write */
     if (ring_has_frame(&link->in)) {
         store_relaxed(&link->in.ring->doorbell, 0);
         link->quiet_polls = 0;
@@ -169,6 +173,7 @@ static int shm_poll(struct source *source, int budget)
     struct shm *shm = CONTAINER_OF(source, struct shm, source);
     int did = 0;
 
+    shm->round++;
     if (unlikely(load_relaxed(shm->board)))
         answer_bells(shm);
     LIST_FOR_EACH (node, &shm->hot) {
