@@ -173,7 +173,8 @@ leat_future *leat_prep_promise(leat_future *f); /* ended by leat_fulfil */
 
 /* A group submits its members in array order and completes once none of them is pending. Members'
  * callbacks run first, and may not free or resubmit them. All and chain report the first error, and
- * succeed when empty. Race reports its winner; a loser may still have succeeded. */
+ * succeed when empty. Race reports its winner; a loser may still have succeeded. A group with a
+ * member that is NULL, pending or listed twice ends -EINVAL and submits none. */
 leat_future *leat_prep_all(leat_future *f, leat_future *const *members, int count);
 leat_future *leat_prep_chain(leat_future *f, leat_future *const *members, int count);
 leat_future *leat_prep_race(leat_future *f, leat_future *const *members, int count);

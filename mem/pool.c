@@ -235,8 +235,10 @@ void leat_free(void *data)
 
     struct segment *segment = segment_find(data);
     if (unlikely(!segment || !is_live_block(segment, data))) {
+        const struct log log = {.level = segment ? segment->pool->memory->settings->log_level : 0,
+                                .rank = -1};
         log_write(
-            NULL, LOG_ERROR,
+            segment ? &log : NULL, LOG_ERROR,
             "leat_free: %p did not come from leat_alloc, or is free already; nothing was done",
             data);
         return;

@@ -1,7 +1,8 @@
 /* Running schedules, and passing failure on.
  *
  * A rank whose collective fails tells every rank that could ever wait for it. Each of those fails
- * only when it does need that rank, and then tells its own partners. */
+ * only when it does need that rank, and then tells its own partners. But ranks that disagree on
+ * a collective may wait for each other, so news of that fails it, and later ones, at once. */
 #include "net/collective.h"
 
 #include <stdio.h>
@@ -12,6 +13,7 @@
 #include "net/reduce.h"
 #include "net/send.h"
 
+#define STALL (500 * MILLISECOND)
 #define DISAGREEMENT "the ranks disagree on which collective this is, or on its arguments"
 
 struct collective {
@@ -58,7 +60,10 @@ static void tell_of_abort(struct collectives *collectives, int rank)
 
     if (endpoint || endpoint_create(collectives->net, peer, &endpoint) == 0)
         outbox_send(endpoint,
-                    (struct frame){.type = FRAME_ABORT, .lane = (uint8_t)collectives->lane}, NULL);
+                    (struct frame){.type = FRAME_ABORT,
+                                   .lane = (uint8_t)collectives->lane,
+                                   .word = collectives->disputed},
+                    NULL);
 }
 
 static void break_lane(struct collectives *collectives)
@@ -82,9 +87,18 @@ static void note_failure(struct collectives *collectives, int status, const char
     collectives->reason = reason;
 }
 
+static void note_dispute(struct collectives *collectives)
+{
+    collectives->disputed = collectives->tag;
+    note_failure(collectives, -EINVAL, DISAGREEMENT);
+}
+
 /* Cancels the parts that are of no more use: all after a failure, else those with aborted peers. */
 static void cancel_doomed(struct collectives *collectives)
 {
+    if (collectives->disputed &&
+        (int32_t)((collectives->tag >> 32) - (collectives->disputed >> 32)) >= 0)
+        note_failure(collectives, -ECONNABORTED, DISAGREEMENT);
     for (int i = 0; collectives->unfinished && i < collectives->move_count; i++) {
         struct future *part = future_of(&collectives->parts[i]);
         const struct endpoint *endpoint =
@@ -102,8 +116,10 @@ static void on_review(struct task *task)
     cancel_doomed(collectives);
 }
 
-void collectives_review(struct collectives *collectives)
+void collectives_on_abort(struct collectives *collectives, uint64_t disputed)
 {
+    if (!collectives->disputed)
+        collectives->disputed = disputed;
     if (collectives->review_scheduled)
         return;
     collectives->review_scheduled = true;
@@ -146,6 +162,23 @@ static bool start_step(struct collectives *collectives)
     return true;
 }
 
+/* Ranks that disagree may each wait for a message that was never meant for them. Then one that was
+ * sent in its stead lies unmatched, which a collective that has stalled looks for now and then. */
+static void on_stall(struct timer *timer)
+{
+    struct collectives *collectives = CONTAINER_OF(timer, struct collectives, stall);
+
+    timer_start(&loop_of(collectives)->timers, timer, clock_coarse() + STALL, on_stall);
+    LIST_FOR_EACH (node, &collectives->net->matchers[collectives->lane].arrivals) {
+        uint64_t tag = CONTAINER_OF(node, struct match_message, arrival)->tag;
+        if (tag >> 32 == collectives->tag >> 32 && tag != collectives->tag) {
+            note_dispute(collectives);
+            cancel_doomed(collectives);
+            return;
+        }
+    }
+}
+
 static size_t length_of(const struct collective *collective)
 {
     return collective->count *
@@ -158,7 +191,7 @@ static void begin(struct collectives *collectives)
     const struct job *job = collectives->net->station.job;
     size_t length = length_of(collective);
     uint32_t signature = collective->kind | collective->type << 2 | collective->reduction << 5 |
-                         (unsigned)collective->root << 7;
+                         (unsigned)collective->root << 7 | 1U << 31;
 
     collectives->schedule =
         (struct schedule){collective->kind, job->rank, job->ranks, collective->root, length};
@@ -167,6 +200,8 @@ static void begin(struct collectives *collectives)
     collectives->status = 0;
     collectives->reason = NULL;
     net_count(collectives->net, COUNTER_NET_COLLECTIVES, 1);
+    timer_start(&loop_of(collectives)->timers, &collectives->stall, clock_coarse() + STALL,
+                on_stall);
     if (collectives->broken) {
         note_failure(collectives, -ECONNABORTED, "an earlier collective failed");
     } else if (length && collective->kind == ALLGATHER) {
@@ -185,6 +220,7 @@ static void finish(struct collectives *collectives)
     struct future *future = future_of_arguments(collective);
     const struct schedule *schedule = &collectives->schedule;
 
+    timer_stop(&loop_of(collectives)->timers, &collectives->stall);
     if (collectives->scratch)
         pool_free(collectives->scratch);
     collectives->scratch = NULL;
@@ -224,14 +260,15 @@ static void check_part(struct collectives *collectives, const leat_future *part)
     const struct move *move = &collectives->moves[part - collectives->parts];
     bool arrived = part->status == 0 || part->status == -EMSGSIZE;
 
-    if (arrived && (part->tag != collectives->tag || part->length != move->length))
-        note_failure(collectives, -EINVAL, DISAGREEMENT);
-    else if (part->status == -ECONNRESET)
+    if (arrived && (part->tag != collectives->tag || part->length != move->length)) {
+        note_dispute(collectives);
+    } else if (part->status == -ECONNRESET) {
         note_failure(collectives, -ECONNABORTED, "a rank that it needs has died");
-    else if (part->status == -ECANCELED && future_of(part)->cancel_status)
+    } else if (part->status == -ECANCELED && future_of(part)->cancel_status) {
         note_failure(collectives, -ECONNABORTED, "it failed on another rank; one may have died");
-    else if (!arrived)
+    } else if (!arrived) {
         note_failure(collectives, part->status, future_of(part)->reason);
+    }
 }
 
 static void on_part(leat_future *part, void *arg)

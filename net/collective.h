@@ -12,6 +12,7 @@ struct collectives {
     struct list queue; /* the first of them is running */
     bool broken;       /* one has failed, so no later one can run */
     uint32_t sequence;
+    uint64_t disputed; /* the tag of one that ranks disagreed on, or 0 */
 
     /* The one that is running. */
     struct schedule schedule;
@@ -24,6 +25,7 @@ struct collectives {
     struct move moves[STEP_MAX_MOVES];
     leat_future parts[STEP_MAX_MOVES];
 
+    struct timer stall;
     struct task review;
     bool review_scheduled;
 };
@@ -31,7 +33,7 @@ struct collectives {
 void collectives_init(struct collectives *collectives, struct net *net, enum lane lane);
 
 /* A peer has aborted the lane: stop waiting for it. */
-void collectives_review(struct collectives *collectives);
+void collectives_on_abort(struct collectives *collectives, uint64_t disputed);
 
 /* A barrier in a lane of its own, which users' collectives cannot hold up. */
 leat_future *collective_prep_finalize(leat_future *f);

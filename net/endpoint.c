@@ -162,7 +162,7 @@ static bool dispatch(struct endpoint *endpoint, struct frame frame, const char *
         return true;
     case FRAME_ABORT:
         endpoint->aborted[frame.lane] = true;
-        collectives_review(&endpoint->net->collectives[frame.lane]);
+        collectives_on_abort(&endpoint->net->collectives[frame.lane], frame.word);
         return true;
     case FRAME_GOODBYE:
         endpoint->departed = true;

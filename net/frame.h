@@ -19,7 +19,7 @@ enum frame_type {
     FRAME_PUT,      /* my transfer           access_body; one put is open at a time */
     FRAME_PUT_DATA, /* my transfer           the next bytes of the open put */
     FRAME_CREDIT,   /* unused                credit_body */
-    FRAME_ABORT,    /* unused                none: I take no more part in this lane's collectives */
+    FRAME_ABORT,    /* 0, or a disputed tag  none: I take no more part in this lane's collectives */
     FRAME_GOODBYE,  /* unused                none: every rank is in finalize; my leaving is no death
                      */
     FRAME_TYPES

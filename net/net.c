@@ -1,11 +1,11 @@
 /* Opening, closing and showing a loop's net. */
 #include "net/net.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "net/outbox.h"
 #include "net/unexpected.h"
+#include "runtime/dump.h"
 #include "runtime/error.h"
 
 int net_open(leat_loop *loop, const struct job *job, const struct transport_ops *const *transports)
@@ -100,16 +100,16 @@ void net_close(struct net *net)
 
 void net_dump(const struct net *net, int fd)
 {
-    dprintf(fd, "peers in use:\n");
+    dump_line(fd, "peers in use:");
     LIST_FOR_EACH (node, &net->endpoints) {
         const struct endpoint *endpoint = endpoint_at(node);
         if (endpoint->status)
-            dprintf(fd, "  %s: lost: %s\n", peer_name(endpoint->peer).text,
-                    leat_strerror(endpoint->status));
+            dump_line(fd, "  %s: lost: %s", peer_name(endpoint->peer).text,
+                      leat_strerror(endpoint->status));
         else
-            dprintf(fd, "  %s over %s: credit for %zu eager bytes and %zu announcements\n",
-                    peer_name(endpoint->peer).text, endpoint->link->ops->name,
-                    endpoint->eager_credit, endpoint->announce_credit / MESSAGE_COST);
+            dump_line(fd, "  %s over %s: credit for %zu eager bytes and %zu announcements",
+                      peer_name(endpoint->peer).text, endpoint->link->ops->name,
+                      endpoint->eager_credit, endpoint->announce_credit / MESSAGE_COST);
     }
     unexpected_dump(net, fd);
 }

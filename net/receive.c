@@ -204,9 +204,12 @@ static int receive_cancel(struct future *future)
 static void receive_describe(const struct future *future, char *text, size_t size)
 {
     const struct receive *receive = receive_of(future);
-    char room[48] = "", mask[32] = "";
+    char room[96] = "", mask[32] = "";
 
-    if (!receive->probe)
+    if (future->phase == FUTURE_ENDED && future->length > receive->capacity && !receive->probe)
+        snprintf(room, sizeof room, "into %zu bytes of a message of %zu ", receive->capacity,
+                 future->length);
+    else if (!receive->probe)
         snprintf(room, sizeof room, "of up to %zu bytes ", receive->capacity);
     if (receive->match.mask != LEAT_EXACT)
         snprintf(mask, sizeof mask, ", mask 0x%" PRIx64, receive->match.mask);

@@ -1,8 +1,5 @@
-/* Positions in the ring, and the loop that empties it. */
+/* Positions in the ring, and its slower paths. */
 #include "net/ring.h"
-
-#include "net/receive.h"
-#include "runtime/sanitizer.h"
 
 /* Positions start just short of wrapping, so that a mistake there shows at once. */
 static struct ring_end at_start(struct ring *ring, uint32_t buffer_size)
@@ -53,8 +50,7 @@ static uint32_t body_end(const struct ring_end *end, size_t length)
     return body_start(end, length) + (uint32_t)round_up(length, CACHE_LINE);
 }
 
-/* Returns the next long body, and moves past it. */
-static char *take_body(struct ring_end *end, size_t length)
+char *ring_take_body(struct ring_end *end, size_t length)
 {
     char *body = end->ring->buffer + (body_start(end, length) & (end->buffer_size - 1));
 
@@ -79,37 +75,14 @@ bool ring_write(struct ring_end *end, struct frame frame, const void *body)
             return false;
     }
     if (!ring_write_short(end, frame, body)) {
-        memcpy(take_body(end, frame.length), body, frame.length);
+        memcpy(ring_take_body(end, frame.length), body, frame.length);
         ring_publish(end, ring_slot(end), frame);
     }
     return true;
 }
 
-int ring_deliver(struct ring_end *end, struct link *link, int budget)
+NOINLINE void ring_make_room(struct ring_end *end)
 {
-    struct endpoint *endpoint = link->endpoint;
-    int count = 0;
-
-    for (; count < budget && ring_has_frame(end); count++) {
-        const struct ring_slot *slot = ring_slot(end);
-        struct frame frame = {.head = slot->frame.head, .word = slot->frame.word};
-        const char *body = slot->body;
-
-        tsan_acquire(link->tsan_word);
-        if (unlikely(frame.length > FRAME_INLINE_BODY)) {
-            if (frame.length > FRAME_MAX_BODY) {
-                endpoint_fail(endpoint, -EPROTO);
-                break;
-            }
-            body = take_body(end, frame.length);
-        }
-        if (unlikely(!receive_in_order(endpoint, frame, body)))
-            endpoint_deliver(endpoint, frame, body);
-        if (unlikely(++end->slot == end->slot_limit) ||
-            unlikely((int32_t)(end->offset - end->offset_limit) >= 0)) {
-            publish_position(end);
-            set_consumer_limits(end);
-        }
-    }
-    return count;
+    publish_position(end);
+    set_consumer_limits(end);
 }

@@ -49,10 +49,10 @@ struct ring_end ring_attach(struct ring *ring, uint32_t buffer_size);
 /* False when full. */
 bool ring_write(struct ring_end *end, struct frame frame, const void *body);
 
-/* Gives at most `budget` frames to the link's endpoint, and returns how many. It publishes its
- * position, and moves its limits, once a quarter of the ring is used: a producer that has found the
- * ring full can count on that. */
-int ring_deliver(struct ring_end *end, struct link *link, int budget);
+/* Returns the next body that is too long for its slot, and moves past it. */
+char *ring_take_body(struct ring_end *end, size_t length);
+
+void ring_make_room(struct ring_end *end);
 
 static inline struct ring_slot *ring_slot(const struct ring_end *end)
 {
@@ -83,6 +83,27 @@ static inline bool ring_write_short(struct ring_end *end, struct frame frame, co
 static inline bool ring_has_frame(const struct ring_end *end)
 {
     return load_acquire(&ring_slot(end)->sequence) == end->slot + 1;
+}
+
+/* Once for each frame, after ring_has_frame. Returns its body, or NULL if its length is absurd. */
+static inline const void *ring_read(struct ring_end *end, struct frame *frame)
+{
+    const struct ring_slot *slot = ring_slot(end);
+
+    frame->head = slot->frame.head;
+    frame->word = slot->frame.word;
+    if (likely(frame->length <= FRAME_INLINE_BODY))
+        return slot->body;
+    return frame->length <= FRAME_MAX_BODY ? ring_take_body(end, frame->length) : NULL;
+}
+
+/* Lets go of the frame that was read. The position is published, and the limits move, once a
+ * quarter of the ring is used: a producer that has found the ring full can count on that. */
+static inline void ring_consume(struct ring_end *end)
+{
+    if (unlikely(++end->slot == end->slot_limit) ||
+        unlikely((int32_t)(end->offset - end->offset_limit) >= 0))
+        ring_make_room(end);
 }
 
 #endif

@@ -2,7 +2,6 @@
 #include "net/unexpected.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "net/bytes.h"
 #include "net/flow.h"
@@ -107,14 +106,14 @@ void unexpected_dump(const struct net *net, int fd)
 {
     size_t count = 0;
 
-    dprintf(fd, "messages that no receive has matched:\n");
+    dump_line(fd, "messages that no receive has matched:");
     LIST_FOR_EACH (node, &net->matchers[LANE_TAGGED].arrivals) {
         const struct unexpected *message = arrival_at(node);
         if (count++ < DUMP_LIMIT)
-            dprintf(fd, "  %" PRIu64 " bytes from %s, tag 0x%" PRIx64 "%s\n",
-                    message->announcement.length, peer_name(message->match.peer).text,
-                    message->match.tag, message->announced ? ", announced" : "");
+            dump_line(fd, "  %" PRIu64 " bytes from %s, tag 0x%" PRIx64 "%s",
+                      message->announcement.length, peer_name(message->match.peer).text,
+                      message->match.tag, message->announced ? ", announced" : "");
     }
     if (count > DUMP_LIMIT)
-        dprintf(fd, "  and %zu more\n", count - DUMP_LIMIT);
+        dump_line(fd, "  and %zu more", count - DUMP_LIMIT);
 }

@@ -189,12 +189,30 @@ static struct future *local_future(const struct coroutine *coroutine, int index)
     return NULL;
 }
 
+static bool has_one_way_on(const struct coroutine *coroutine)
+{
+    return coroutine->waiter->count == 1 && !timer_running(&coroutine->deadline);
+}
+
+/* Whether `future` is the coroutine's own, or that of one which can only go on after it. */
+static bool would_deadlock(const struct coroutine *coroutine, const struct future *future)
+{
+    for (const struct coroutine *link = coroutine; link->future != future;) {
+        link = has_one_way_on(coroutine) ? link->future->parked : NULL;
+        if (!link || !has_one_way_on(link))
+            return false;
+    }
+    return true;
+}
+
 static int attach(struct coroutine *coroutine)
 {
     for (int i = 0; i < coroutine->waiter->count; i++) {
         struct future *future = local_future(coroutine, i);
         if (!future)
             continue;
+        if (future->operation == &coroutine_operation && would_deadlock(coroutine, future))
+            return error_set(-EDEADLK, "await: the coroutine would wait for itself");
         if (future->parked && future->parked != coroutine)
             return error_set(-EBUSY, "await: another coroutine awaits this future already");
         future->parked = coroutine;
@@ -232,12 +250,12 @@ int coroutine_wait(struct coroutine *coroutine, leat_future *const *futures, int
         return error_set(-ENOMEM, "await: no memory to wait on so many loops");
     coroutine->waiter = &waiter;
 
+    if (deadline != NEVER)
+        timer_start(&coroutine->loop->timers, &coroutine->deadline, deadline, on_deadline);
+
     int status = attach(coroutine);
-    if (status == 0 && futures_first_complete(futures, count) < 0) {
-        if (deadline != NEVER)
-            timer_start(&coroutine->loop->timers, &coroutine->deadline, deadline, on_deadline);
+    if (status == 0 && futures_first_complete(futures, count) < 0)
         suspend(coroutine, PARKED);
-    }
     detach(coroutine);
     return status;
 }

@@ -2,7 +2,8 @@
 #include "runtime/dump.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <stdarg.h>
+
 #include <string.h>
 
 #include "runtime/error.h"
@@ -10,6 +11,15 @@
 
 #define COUNTER_NAME(id, name) name,
 static const char *const counter_names[COUNTER_COUNT] = {COUNTERS(COUNTER_NAME)};
+
+void dump_line(int fd, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    write_line(fd, "", format, arguments);
+    va_end(arguments);
+}
 
 static const char *waits_for(const struct future *future)
 {
@@ -23,25 +33,25 @@ void dump_futures(const leat_loop *loop, int fd)
     uint32_t count = 0;
     char what[200];
 
-    dprintf(fd, "pending futures: %zu\n", leat_pending(loop));
+    dump_line(fd, "pending futures: %zu", leat_pending(loop));
     for (uint32_t slot = 0; slot < loop->futures.size; slot++) {
         const struct future *future = table_get(&loop->futures, slot);
         if (!future || count++ >= DUMP_LIMIT)
             continue;
         future_describe(future, what, sizeof what);
-        dprintf(fd, "  %p %s: waits for %s%s\n", (const void *)future, what, waits_for(future),
-                future->cancel_status ? "; a cancel was requested" : "");
+        dump_line(fd, "  %p %s: waits for %s%s", (const void *)future, what, waits_for(future),
+                  future->cancel_status ? "; a cancel was requested" : "");
     }
     if (count > DUMP_LIMIT)
-        dprintf(fd, "  and %" PRIu32 " more\n", count - DUMP_LIMIT);
-    dprintf(fd, "continuations ready to run: %zu\n", loop->ready.count);
+        dump_line(fd, "  and %" PRIu32 " more", count - DUMP_LIMIT);
+    dump_line(fd, "continuations ready to run: %zu", loop->ready.count);
 }
 
 void dump_counters(const leat_loop *loop, int fd)
 {
-    dprintf(fd, "counters:\n");
+    dump_line(fd, "counters:");
     for (int i = 0; i < COUNTER_COUNT; i++)
-        dprintf(fd, "  %-26s %" PRIu64 "\n", counter_names[i], loop->counters[i]);
+        dump_line(fd, "  %-26s %" PRIu64 "", counter_names[i], loop->counters[i]);
 }
 
 int leat_counter(leat_loop *loop, const char *name, uint64_t *value)

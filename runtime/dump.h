@@ -3,9 +3,12 @@
 #define LEAT_RUNTIME_DUMP_H
 
 #include "leat.h"
+#include "runtime/compiler.h"
 
 /* Lists of what is pending stop at this many lines. */
 enum { DUMP_LIMIT = 1000 };
+
+PRINTF(2) void dump_line(int fd, const char *format, ...);
 
 void dump_futures(const leat_loop *loop, int fd);
 void dump_counters(const leat_loop *loop, int fd);

@@ -197,6 +197,8 @@ static COLD void refuse(leat_loop *loop, struct future *future)
                   future->operation->name, (void *)future);
     } else {
         int status = loop ? -ESHUTDOWN : -EINVAL;
+        if (future->operation->withdraw)
+            future->operation->withdraw(future);
         future->length = 0;
         future->reason = loop ? NULL : "the loop is NULL";
         future_report(future, status);
@@ -237,8 +239,8 @@ int leat_test(const leat_future *f)
 static struct future *refinable(leat_future *f, const char *call)
 {
     if (unlikely(f && future_status(future_of(f)) == LEAT_PENDING)) {
-        log_write(NULL, LOG_ERROR, "%s: the future at %p is pending; refine it before submitting",
-                  call, (void *)f);
+        log_write(&future_loop(future_of(f))->log, LOG_ERROR,
+                  "%s: the future at %p is pending; refine it before submitting", call, (void *)f);
         return NULL;
     }
     return future_of(f);

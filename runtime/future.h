@@ -32,6 +32,9 @@ struct operation {
     void (*adopt)(struct future *future);
     /* Optional. Ends, in the operation's own way, a future that will never start. */
     void (*discard)(struct future *future, int status);
+    /* Optional, on any thread. Says that it will never start; false if it has its result already.
+     */
+    bool (*withdraw)(struct future *future);
 };
 
 enum future_phase { FUTURE_CLAIMED, FUTURE_STARTED, FUTURE_ENDED };

@@ -19,7 +19,7 @@ struct group {
     enum group_rule rule;
 
     const char *fault; /* what is wrong with the members, if anything */
-    int claimed;       /* the members from 0 that belong to the group */
+    int claimed;       /* all of them, or after a fault none */
     int next;          /* the first of them that has been neither started nor discarded */
     int64_t holds;
     bool step_scheduled;
@@ -44,6 +44,24 @@ static const char *fault_of(const struct future *member)
     return NULL;
 }
 
+/* Marking each as pending is what shows one that is listed twice. A fault takes the marks back. */
+static const char *mark_members(const struct group *group)
+{
+    for (int i = 0; i < group->count; i++) {
+        struct future *member = member_at(group, i);
+        const char *fault = fault_of(member);
+        if (fault) {
+            while (i-- > 0)
+                store_relaxed(&member_at(group, i)->status, member_at(group, i)->result);
+            return fault;
+        }
+        member->result = future_status(member);
+        store_relaxed(&member->status, LEAT_PENDING);
+    }
+    return NULL;
+}
+
+/* A group with a fault submits none of its members. */
 static void group_claim(struct future *future, unsigned depth)
 {
     struct group *group = group_of(future);
@@ -55,15 +73,12 @@ static void group_claim(struct future *future, unsigned depth)
         group->fault = "a race needs at least one member";
     else if (depth >= MAX_DEPTH)
         group->fault = "groups nest more than 64 deep";
-    while (!group->fault && group->claimed < group->count) {
-        struct future *member = member_at(group, group->claimed);
-        group->fault = fault_of(member);
-        if (group->fault)
-            break;
-        future_claim(member, future_loop(future), load_relaxed(&future->serial), future, depth + 1);
-        group->claimed++;
-    }
-    group->holds = group->claimed;
+    else
+        group->fault = mark_members(group);
+    group->holds = group->claimed = group->fault ? 0 : group->count;
+    for (int i = 0; i < group->claimed; i++)
+        future_claim(member_at(group, i), future_loop(future), load_relaxed(&future->serial),
+                     future, depth + 1);
 }
 
 static void group_adopt(struct future *future)

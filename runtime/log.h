@@ -2,6 +2,8 @@
 #ifndef LEAT_RUNTIME_LOG_H
 #define LEAT_RUNTIME_LOG_H
 
+#include <stdarg.h>
+
 #include "runtime/settings.h"
 
 struct log {
@@ -12,5 +14,9 @@ struct log {
 
 /* With a NULL `log`, for calls that belong to no world, the environment gives the level. */
 PRINTF(3) COLD void log_write(const struct log *log, enum log_level level, const char *format, ...);
+
+/* Writes one line, cut short if need be, and keeps errno. */
+__attribute__((format(printf, 3, 0))) void write_line(int fd, const char *prefix,
+                                                      const char *format, va_list arguments);
 
 #endif

@@ -50,12 +50,18 @@ static void promise_discard(struct future *future, int status)
     future_end(future, status, future->reason);
 }
 
+static bool promise_withdraw(struct future *future)
+{
+    return change(future, OPEN, OVER) || atomic_load(&promise_of(future)->word) == OVER;
+}
+
 static const struct operation promise_operation = {
     .name = "promise",
     .waits_for = "leat_fulfil",
     .start = promise_start,
     .cancel = promise_cancel,
     .claim = promise_claim,
+    .withdraw = promise_withdraw,
     .discard = promise_discard,
 };
 

@@ -56,6 +56,16 @@ static bool all_is_over(void *world)
     return every_loop(world, is_empty);
 }
 
+static bool has_no_visitor(const leat_loop *loop)
+{
+    return !load_acquire(&loop->waiters.visitors);
+}
+
+static bool waiters_have_left(void *world)
+{
+    return every_loop(world, has_no_visitor);
+}
+
 static bool meet(struct ending *ending)
 {
     leat_world *world = ending->world;
@@ -87,6 +97,9 @@ int leat_finalize(leat_world *world)
     for (int i = 0; i < world->job.loops; i++)
         coroutines_finish(world->loops[i]);
     idle_poll_until(all_is_over, world, NEVER);
+    /* A waiter would borrow a loop that is being destroyed. Nothing rings when one leaves. */
+    while (!idle_poll_until(waiters_have_left, world, clock_after(100 * MICROSECOND)))
+        continue;
     world_destroy(world);
     if (!met)
         return error_set(-ECONNABORTED, "leat_finalize: a rank died or gave up before all had "

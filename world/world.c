@@ -1,7 +1,6 @@
 /* What can be asked of a world, and taking it apart. */
 #include "world/world.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "net/net.h"
@@ -87,12 +86,12 @@ const char *leat_version(void)
 void leat_dump(leat_loop *loop, int fd)
 {
     if (loop_check_holder(loop, "leat_dump") < 0) {
-        dprintf(fd, "%s\n", leat_last_error());
+        dump_line(fd, "%s", leat_last_error());
         return;
     }
     loop_enter(loop);
-    dprintf(fd, "leat %s, rank %d of %d, loop %d\n", leat_version(), loop->log.rank,
-            loop->net->station.job->ranks, loop->log.loop);
+    dump_line(fd, "leat %s, rank %d of %d, loop %d", leat_version(), loop->log.rank,
+              loop->net->station.job->ranks, loop->log.loop);
     dump_futures(loop, fd);
     net_dump(loop->net, fd);
     dump_counters(loop, fd);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "net/ring.h"
+#include "net/ring_delivery.h"
 #include "runtime/error.h"
 #include "runtime/loop.h"
 

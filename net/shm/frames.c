@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "net/ring_delivery.h"
 #include "net/shm/state.h"
 #include "runtime/sanitizer.h"
 

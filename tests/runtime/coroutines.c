@@ -184,6 +184,18 @@ WorldTest(coroutine, awaiting_itself_is_refused)
     require_eq(leat_await_for(spawn(&f, await_body, &f), 2000 * MS), -EDEADLK);
 }
 
+WorldTest(coroutine, two_that_await_each_other_are_refused)
+{
+    leat_future first, second;
+
+    spawn(&first, await_body, &second);
+    spawn(&second, await_body, &first);
+    while (leat_pending(loop))
+        leat_poll(loop, 0);
+    require_eq(leat_test(&second), -EDEADLK);
+    require_eq(leat_test(&first), -EDEADLK);
+}
+
 WorldTest(coroutine, a_second_one_awaiting_the_same_future_is_refused)
 {
     leat_future first, second, gate;

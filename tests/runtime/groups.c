@@ -228,7 +228,7 @@ WorldTest(group, bad_arrays_and_members_make_it_invalid)
 }
 
 /* Otherwise a callback that frees its member would leak it, depending on its place in the array. */
-WorldTest(group, good_members_on_both_sides_of_a_bad_one_complete_once)
+WorldTest(group, with_a_bad_member_submits_none)
 {
     for (int i = 0; i < LENGTH(preparers); i++) {
         leat_future group, before, after;
@@ -236,9 +236,10 @@ WorldTest(group, good_members_on_both_sides_of_a_bad_one_complete_once)
         tallied(leat_prep_promise(&before), &first);
         tallied(leat_prep_promise(&after), &last);
         require_eq(run(preparers[i](&group, MEMBERS(&before, NULL, &after))), -EINVAL);
-        require_eq(first.calls, 1);
-        require_eq(last.calls, 1);
-        require_eq(last.status, -ECANCELED);
+        require_eq(first.calls + last.calls, 0);
+        require_eq(leat_test(&before), -EINVAL);
+        require_eq(leat_test(&after), -EINVAL);
+        require_eq(leat_pending(loop), 0);
     }
 }
 

@@ -44,7 +44,8 @@ Test(frame, each_type_takes_only_the_lengths_of_its_body)
         [FRAME_DATA] = {0, FRAME_MAX_BODY},
         [FRAME_DONE] = {sizeof(struct done_body), sizeof(struct done_body)},
         [FRAME_GET] = {sizeof(struct access_body), sizeof(struct access_body)},
-        [FRAME_PUT] = {sizeof(struct access_body), FRAME_MAX_BODY},
+        [FRAME_PUT] = {sizeof(struct access_body), sizeof(struct access_body)},
+        [FRAME_PUT_DATA] = {0, FRAME_MAX_BODY},
         [FRAME_CREDIT] = {sizeof(struct credit_body), sizeof(struct credit_body)},
     };
     /* Its first words are good as the fields of every type. */
@@ -94,16 +95,4 @@ Test(frame, numbers_out_of_their_range_are_refused)
     cr_assert_not(DECODE(FRAME_GET, access_body, .index = UINT64_C(1) << 32));
     cr_assert_not(DECODE(FRAME_CREDIT, credit_body, .eager = UINT64_MAX));
     cr_assert_not(DECODE(FRAME_CREDIT, credit_body, .announce = UINT64_MAX));
-}
-
-Test(frame, a_put_may_not_carry_more_than_it_says_is_left)
-{
-    struct {
-        struct access_body access;
-        char bytes[16];
-    } put = {.access.length = 16};
-
-    cr_assert(decode(FRAME_PUT, &put, sizeof put));
-    put.access.length--;
-    cr_assert_not(decode(FRAME_PUT, &put, sizeof put));
 }

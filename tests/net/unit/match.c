@@ -83,9 +83,9 @@ static void request(bool probe)
               (expected == NO_ENTRY ? NULL : &game.real_messages[expected]),
           "a request found the wrong message");
     if (expected == NO_ENTRY) {
-        agree(match_post(&game.matcher, real), "posting failed");
+        match_post(&game.matcher, real);
         game.requests.at[index].waiting = true;
-        unhashed_posts += real->pattern == MATCH_UNHASHED;
+        unhashed_posts += !list_empty(&game.matcher.unhashed);
     } else if (!probe) {
         unstore(expected);
     }
@@ -129,8 +129,10 @@ Test(match, a_pattern_that_has_gone_out_of_use_makes_way_for_a_new_one)
     for (uint64_t mask = 1; mask <= 3 * MATCH_PATTERNS; mask++) {
         struct match_request passing = {.mask = mask};
         cr_assert_null(match_find_message(&matcher, &passing));
-        cr_assert(match_post(&matcher, &passing));
-        cr_assert_neq(passing.pattern, MATCH_UNHASHED);
+        match_post(&matcher, &passing);
+        cr_assert_null(match_find_request(&matcher, 1, 0));
+        cr_assert_eq(matcher.passed, 1);
+        cr_assert_neq(passing.pattern, MATCH_LISTED);
         match_unpost(&matcher, &passing);
     }
     match_destroy(&matcher);

@@ -33,14 +33,12 @@ static void require(bool condition, const char *what)
 
 static bool produce(size_t length)
 {
-    char *body = ring_reserve(&producer, length);
+    static char body[FRAME_MAX_BODY];
 
-    if (!body)
-        return false;
-    require((uintptr_t)body % 8 == 0, "a body is not aligned");
-    require(body + length <= producer.ring->buffer + RING_MIN_BUFFER, "a body leaves the ring");
     memset(body, (int)(produced % 251), length);
-    ring_commit(&producer, (struct frame){.length = (uint32_t)length, .word = produced++});
+    if (!ring_write(&producer, (struct frame){.length = (uint32_t)length, .word = produced}, body))
+        return false;
+    produced++;
     return true;
 }
 
@@ -50,13 +48,16 @@ static bool consume(void)
     if (consumed == produced)
         return false;
 
-    struct frame frame = ring_slot(&consumer)->frame;
-    const unsigned char *body = (unsigned char *)ring_body(&consumer, frame.length);
+    struct frame frame;
+    const unsigned char *body = ring_read(&consumer, &frame);
+    require((uintptr_t)body % 8 == 0, "a body is not aligned");
+    require((const char *)body + frame.length <= consumer.ring->buffer + RING_MIN_BUFFER,
+            "a body leaves the ring");
     require(frame.word == consumed, "frames are out of order");
     require(!frame.length ||
                 (body[0] == consumed % 251 && memcmp(body, body + 1, frame.length - 1) == 0),
             "a body was overwritten");
-    ring_consume(&consumer, frame.length);
+    ring_consume(&consumer);
     consumed++;
     return true;
 }
@@ -71,7 +72,7 @@ static size_t any_length(uint64_t *random)
 Test(ring, frames_of_any_length_stay_whole_and_in_order_as_positions_wrap)
 {
     uint64_t random = first_seed();
-    uint32_t first_offset = producer.offset;
+    uint32_t first_slot = producer.slot, first_offset = producer.offset;
 
     while (consumed < 20 * RING_SLOTS) {
         for (size_t burst = random_below(&random, 40); burst && produce(any_length(&random));)
@@ -79,7 +80,7 @@ Test(ring, frames_of_any_length_stay_whole_and_in_order_as_positions_wrap)
         for (size_t burst = random_below(&random, 40); burst && consume();)
             burst--;
     }
-    cr_assert(producer.slot < RING_START && producer.offset < first_offset);
+    cr_assert(producer.slot < first_slot && producer.offset < first_offset);
 }
 
 Test(ring, holds_exactly_its_slots_on_either_side_of_the_wrap)
@@ -97,21 +98,26 @@ Test(ring, holds_exactly_its_slots_on_either_side_of_the_wrap)
 /* The consumer publishes its position only now and then, and nothing else could make room. */
 Test(ring, once_drained_has_room_for_the_longest_frame_whatever_came_before)
 {
+    static const char longest[FRAME_MAX_BODY];
     uint64_t random = first_seed();
 
     for (int round = 0; round < 20000; round++) {
         require(produce(any_length(&random)), "a drained ring refused a frame");
         consume();
-        require(ring_reserve(&producer, FRAME_MAX_BODY), "a drained ring has no room");
+        struct ring_end trial = producer;
+        uint32_t sequence = ring_slot(&trial)->sequence;
+        require(ring_write(&trial, (struct frame){.length = FRAME_MAX_BODY}, longest),
+                "a drained ring has no room");
+        ring_slot(&producer)->sequence = sequence;
     }
     cr_assert_eq(consumed, 20000);
 }
 
-Test(ring, a_reservation_that_is_not_committed_lapses)
+Test(ring, a_frame_with_an_absurd_length_has_no_body)
 {
-    void *body = ring_reserve(&producer, 1000);
+    struct frame frame;
 
-    cr_assert_not(ring_has_frame(&consumer));
-    cr_assert_eq(ring_reserve(&producer, 2000), body);
-    cr_assert(produce(8) && consume() && !consume());
+    cr_assert(produce(8));
+    ring_slot(&consumer)->frame.length = FRAME_MAX_BODY + 1;
+    cr_assert_null(ring_read(&consumer, &frame));
 }
