@@ -150,6 +150,42 @@ CONFORMANCE(death, leaves_completed_sends_matchable_but_not_announced_ones, .act
     CHECK_EQ(leat_recv(me->loop, VICTIM, 100, borrow(me, HUGE), HUGE), -ECONNRESET);
 }
 
+CONFORMANCE(death, frees_the_announcements_of_the_peer, .actors = 2, .needs = FORKED)
+{
+    leat_future f;
+
+    if (me->index == VICTIM)
+        post_send(me, &f, 0, 1, borrow(me, LONG), LONG);
+    else
+        CHECK_OK(perform(me, leat_prep_probe(&f, VICTIM, 1, LEAT_EXACT)));
+    victim_dies(me);
+    CHECK_EQ(leat_recv(me->loop, VICTIM, 2, NULL, 0), -ECONNRESET);
+    CHECK_EQ(counter(me, "net.announced_bytes"), 0);
+}
+
+CONFORMANCE(death, does_not_overtake_a_backlog_of_messages, .actors = 2, .needs = FORKED | ROOMY)
+{
+    enum { BACKLOG = 400 };
+    leat_future last;
+
+    connect_all(me);
+    if (me->index == 0)
+        post_recv(me, &last, VICTIM, BACKLOG, NULL, 0);
+    meet_idle(me);
+    if (me->index == VICTIM) {
+        for (uint64_t tag = 1; tag <= BACKLOG; tag++)
+            send_filled(me, 0, tag, 0);
+        die(me);
+    }
+    wait_for_death(VICTIM);
+    /* Slowly, so that the news has time to come while most of the backlog is still unread. */
+    for (int polls = 0; polls < 20; polls++) {
+        doze(MS);
+        leat_poll(me->loop, 1);
+    }
+    CHECK_OK(leat_await(&last));
+}
+
 CONFORMANCE(death, loses_no_completed_send_to_a_loop_that_had_not_yet_polled, .actors = 3,
             .needs = FORKED | ROOMY)
 {

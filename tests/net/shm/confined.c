@@ -12,6 +12,10 @@
 #include "tests/support/buffers.h"
 #include "tests/support/process.h"
 
+#ifndef SYS_memfd_secret
+#define SYS_memfd_secret 447
+#endif
+
 static void deny_peer_access(void)
 {
     deny_system_call(SYS_process_vm_readv);
