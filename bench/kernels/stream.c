@@ -17,24 +17,26 @@ static int window_for(size_t size)
     return fit < MIN_WINDOW ? MIN_WINDOW : (int)fit;
 }
 
-static void send_window(struct trial *trial, int window)
+/* These two work on a copy of the trial, which the compiler need not reload after every call. */
+static void send_window(const struct trial trial, int window)
 {
     for (int i = 0; i < window; i++) {
-        void *data = trial_buffer(trial, i);
-        payload_write(data, trial->size, trial->serial++, trial->coverage);
-        backend_start_send(&ops[i], TAG_DATA, data, trial->size);
+        void *data = trial_buffer(&trial, i);
+        payload_write(data, trial.size, trial.serial + (uint64_t)i, trial.coverage);
+        backend_start_send(&ops[i], TAG_DATA, data, trial.size);
     }
     backend_wait_all(ops, window);
     backend_recv(TAG_SIGNAL, NULL, 0);
 }
 
-static void receive_window(struct trial *trial, int window)
+static void receive_window(const struct trial trial, int window)
 {
     for (int i = 0; i < window; i++)
-        backend_start_recv(&ops[i], TAG_DATA, trial_buffer(trial, i), trial->size);
+        backend_start_recv(&ops[i], TAG_DATA, trial_buffer(&trial, i), trial.size);
     backend_wait_all(ops, window);
     for (int i = 0; i < window; i++)
-        payload_check(trial_buffer(trial, i), trial->size, trial->serial++, trial->coverage);
+        payload_check(trial_buffer(&trial, i), trial.size, trial.serial + (uint64_t)i,
+                      trial.coverage);
     backend_send(TAG_SIGNAL, NULL, 0);
 }
 
@@ -43,9 +45,10 @@ static uint64_t stream_run(struct trial *trial, uint64_t windows)
     int window = window_for(trial->size);
     for (uint64_t i = 0; i < windows; i++) {
         if (trial->rank == 0)
-            send_window(trial, window);
+            send_window(*trial, window);
         else
-            receive_window(trial, window);
+            receive_window(*trial, window);
+        trial->serial += (uint64_t)window;
     }
     return windows * (uint64_t)window;
 }

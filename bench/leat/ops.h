@@ -49,10 +49,12 @@ static inline void backend_start_recv(backend_op *op, int tag, void *data, size_
     leat_submit(backend.loop, op);
 }
 
+/* As with UCX, an operation that is seen to have succeeded is not waited for. */
 static inline void backend_wait_all(backend_op *ops, int count)
 {
     for (int i = 0; i < count; i++)
-        require(leat_await(&ops[i]), "await");
+        if (ops[i].status != 0)
+            require(leat_await(&ops[i]), "await");
 }
 
 static inline void on_arrival(leat_future *receive, void *arg)
