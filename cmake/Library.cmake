@@ -13,7 +13,10 @@ target_include_directories(leat_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_S
 target_compile_definitions(leat_objects PRIVATE LEAT_VERSION_STRING="${PROJECT_VERSION}")
 # A future's opaque words are read as the structs of its operation.
 target_compile_options(leat_objects PUBLIC -fno-strict-aliasing)
-target_compile_options(leat_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition>)
+target_compile_options(leat_objects PRIVATE
+  "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>")
+# Packing neighbouring fields into vectors only adds moves to a message's path.
+target_compile_options(leat_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-tree-slp-vectorize>)
 target_link_libraries(leat_objects PUBLIC Threads::Threads PkgConfig::HWLOC)
 leat_strict_warnings(leat_objects)
 

@@ -13,6 +13,13 @@
 extern "C" {
 #endif
 
+/* Spares the calls that are made for every message a jump. */
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ >= 6
+#define LEAT_HOT __attribute__((noplt))
+#else
+#define LEAT_HOT
+#endif
+
 typedef struct leat_world leat_world;   /* this process's part of a job; several may coexist */
 typedef struct leat_loop leat_loop;     /* the scheduler of one core */
 typedef struct leat_region leat_region; /* registered memory */
@@ -25,10 +32,10 @@ typedef struct {
 /* One operation and its result. The caller owns the storage: 256 bytes, 8-aligned, no zeroing
  * needed. From submit until completion the future, and all that it points to, are the library's. */
 typedef struct leat_future {
-    int32_t status;
-    int32_t peer;  /* the sender, for a receive */
-    uint64_t tag;  /* the message's tag, for a receive; the winner's index, for a race */
-    size_t length; /* bytes moved; after -EMSGSIZE or a probe, the message's full length */
+    int32_t status; /* the loop's holder may read it; other threads call leat_test */
+    int32_t peer;   /* the sender, for a receive */
+    uint64_t tag;   /* the message's tag, for a receive; the winner's index, for a race */
+    size_t length;  /* bytes moved; after -EMSGSIZE or a probe, the message's full length */
     uint64_t opaque[29];
 } leat_future;
 
@@ -98,7 +105,7 @@ const char *leat_last_error(void);
 
 /* Never blocks. Takes at most `budget` events from each source and runs at most `budget`
  * continuations; 0 picks a default. Returns how much it did, from 0 to the budget. */
-int leat_poll(leat_loop *loop, int budget);
+LEAT_HOT int leat_poll(leat_loop *loop, int budget);
 
 /* Polls every loop that this thread holds, and sleeps when they are idle, until stopped. */
 int leat_run(leat_loop *loop);
@@ -132,10 +139,10 @@ void leat_dump(leat_loop *loop, int fd); /* what is pending and why, and every c
 /* Messages from one loop to another match in the order submitted, and receives in the order posted.
  * A long message's send stays pending until a receive has taken it. A message longer than
  * `capacity` fills the buffer, is consumed, and ends the receive -EMSGSIZE. */
-leat_future *leat_prep_send(leat_future *f, int peer, uint64_t tag, const void *data,
-                            size_t length);
-leat_future *leat_prep_recv(leat_future *f, int peer, uint64_t tag, uint64_t mask, void *data,
-                            size_t capacity);
+LEAT_HOT leat_future *leat_prep_send(leat_future *f, int peer, uint64_t tag, const void *data,
+                                     size_t length);
+LEAT_HOT leat_future *leat_prep_recv(leat_future *f, int peer, uint64_t tag, uint64_t mask,
+                                     void *data, size_t capacity);
 /* Ends when a receive posted in its place would have matched. Consumes nothing. */
 leat_future *leat_prep_probe(leat_future *f, int peer, uint64_t tag, uint64_t mask);
 
@@ -154,8 +161,9 @@ leat_future *leat_prep_put(leat_future *f, const leat_key *key, size_t offset, c
                            size_t length);
 
 /* Collectives run among the loops of the same index, one per rank, in the order submitted. One that
- * has started cannot be cancelled. Once one has failed, later ones end -ECONNABORTED.
- * In allreduce, in may equal out, and every rank gets the same bits. */
+ * has started cannot be cancelled. Once one has failed, later ones end -ECONNABORTED. One that is
+ * refused for its own arguments does not count: the other ranks still wait for this one. In
+ * allreduce, in may equal out, and every rank gets the same bits. */
 typedef enum { LEAT_INT32, LEAT_INT64, LEAT_UINT64, LEAT_FLOAT, LEAT_DOUBLE } leat_type;
 typedef enum { LEAT_SUM, LEAT_MIN, LEAT_MAX } leat_reduction;
 leat_future *leat_prep_barrier(leat_future *f);
@@ -187,12 +195,12 @@ leat_future *leat_with_kind(leat_future *f, leat_memory_kind kind); /* spares th
 
 /* Every submission completes exactly once. A completed future may be submitted again; submitting a
  * pending one changes nothing and logs an error. */
-leat_future *leat_submit(leat_loop *loop, leat_future *f);
-int leat_test(const leat_future *f); /* the status; makes no progress */
+LEAT_HOT leat_future *leat_submit(leat_loop *loop, leat_future *f);
+LEAT_HOT int leat_test(const leat_future *f); /* the status; makes no progress */
 
 /* In a coroutine, await parks. Elsewhere it polls the loops that the thread holds, borrows the
  * future's loop if that is free, spins briefly and then sleeps. */
-int leat_await(leat_future *f);
+LEAT_HOT int leat_await(leat_future *f);
 int leat_await_for(leat_future *f, int64_t timeout); /* LEAT_PENDING when time is up */
 /* Returns the index of a completed future, or -ETIMEDOUT. NULL entries are skipped. */
 int leat_await_any(leat_future *const *futures, int count, int64_t timeout);

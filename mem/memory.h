@@ -24,6 +24,12 @@ void memory_close(struct memory *memory);
 
 struct place memory_place(const struct memory *memory, const void *data, size_t length);
 
+/* In one test: it is not NULL, and has no fault. */
+static inline bool buffer_is_plain(const void *data, size_t length)
+{
+    return (((uintptr_t)data - 1) | length) <= PTRDIFF_MAX;
+}
+
 /* What is wrong with a caller's buffer, as static text, or NULL. */
 static inline const char *buffer_fault(const void *data, size_t length)
 {

@@ -41,12 +41,6 @@ static inline bool account_is_low(const struct account *account)
     return account->granted <= CREDIT_LOW;
 }
 
-/* Spends only if the account stays clear of low. */
-static inline bool account_spend_freely(struct account *account, size_t cost)
-{
-    return account->granted - (int64_t)cost > CREDIT_LOW && account_spend(account, cost);
-}
-
 /* Settles with the budget, and returns how much more the sender is to be granted. That is at least
  * `minimum`, whatever the budget says. */
 int64_t account_top_up(struct account *account, struct budget *budget, int64_t minimum);

@@ -30,6 +30,7 @@ static void init_endpoint(struct endpoint *endpoint, struct net *net, int peer)
 {
     *endpoint = (struct endpoint){.net = net,
                                   .peer = peer,
+                                  .late = net->finalizing,
                                   .eager_credit = (size_t)net->eager_budget.share,
                                   .announce_credit = (size_t)net->announce_budget.share,
                                   .eager.granted = net->eager_budget.share,
@@ -61,6 +62,9 @@ int endpoint_create(struct net *net, int peer, struct endpoint **created)
         goto unindex;
 
     endpoint->link->endpoint = endpoint;
+    endpoint->ring = endpoint->link->ring;
+    if (endpoint->ring)
+        endpoint->ring_limit = net->inline_limit + 1;
     if (endpoint->link->mine)
         guard_add(&net->station.memory->regions, &endpoint->guard, &endpoint->link->mine->in_use);
     list_append(&net->endpoints, &endpoint->node);
@@ -78,27 +82,27 @@ free_endpoint:
     return status;
 }
 
-struct endpoint *endpoint_find(struct net *net, int peer)
+struct endpoint *endpoint_find(const struct net *net, int peer)
 {
-    struct endpoint **cached = endpoint_cache(net, peer);
-
-    if (*cached && (*cached)->peer == peer)
-        return *cached;
-
     struct list *node = queues_first(&net->endpoint_index, peer, 0);
-    if (!node)
-        return NULL;
-    *cached = CONTAINER_OF(node, struct endpoint, index_node);
-    return *cached;
+
+    return node ? CONTAINER_OF(node, struct endpoint, index_node) : NULL;
 }
 
 struct endpoint *endpoint_for(struct future *future, int peer)
 {
     struct net *net = future_loop(future)->net;
-    struct endpoint *endpoint = endpoint_find(net, peer);
+    struct recent_endpoint *recent = endpoint_recent(net, peer);
 
-    if (likely(endpoint))
+    if (likely(recent->peer == peer))
+        return recent->endpoint;
+
+    struct endpoint *endpoint = endpoint_find(net, peer);
+    if (endpoint) {
+        if (!endpoint->status && list_empty(&endpoint->starved))
+            *recent = (struct recent_endpoint){peer, endpoint};
         return endpoint;
+    }
     if (!job_has_peer(net->station.job, peer)) {
         future_end(future, -EINVAL,
                    "there is no such peer: ranks run from 0 to leat_ranks() - 1, loops from 0 to "
@@ -122,6 +126,7 @@ int endpoint_accept(struct station *station, int peer, struct link **link)
 
     if (status < 0)
         return status;
+    endpoint->late = false;
     *link = endpoint->link;
     return endpoint->status ? -ECONNRESET : 0;
 }
@@ -234,5 +239,10 @@ void endpoint_fail(struct endpoint *endpoint, int status)
     if (endpoint->status)
         return;
     endpoint->status = status;
+    /* A peer that left before our dial could not say goodbye. Had it died, the barrier would tell.
+     */
+    if (endpoint->late && status == -ECONNRESET && !endpoint->requests[LANE_FINALIZE])
+        endpoint->departed = true;
+    endpoint_uncache(endpoint);
     loop_schedule(endpoint->net->station.loop, &endpoint->teardown, tear_down);
 }

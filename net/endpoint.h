@@ -13,6 +13,8 @@ struct endpoint {
     int status; /* 0, or why it failed. From then on no frame is sent or accepted. */
 
     /* As a sender. Control frames pass waiting sends and streams, and no lane waits for another. */
+    struct ring_end *ring; /* the link's, for messages shorter than the limit */
+    size_t ring_limit;
     size_t eager_credit, announce_credit;
     struct list sends[LANES];
     struct list controls;
@@ -26,6 +28,7 @@ struct endpoint {
     struct access_body put; /* what is left of the put that the peer has open */
     uint64_t put_number;    /* 0 if there is none, or it has been refused */
     bool aborted[LANES];
+    bool late;     /* dialled during finalize, and has not dialled back */
     bool departed; /* it said goodbye */
 
     struct list transfers;
@@ -39,21 +42,17 @@ struct endpoint {
 int endpoint_create(struct net *net, int peer, struct endpoint **created);
 
 /* NULL if the peer is not in use. */
-struct endpoint *endpoint_find(struct net *net, int peer);
+struct endpoint *endpoint_find(const struct net *net, int peer);
 
-static inline struct endpoint **endpoint_cache(struct net *net, int peer)
+/* The place of a peer in the cache, which another may have. */
+static inline struct recent_endpoint *endpoint_recent(struct net *net, int peer)
 {
     return &net->recent[((unsigned)peer + (unsigned)peer_loop(peer)) % RECENT_ENDPOINTS];
 }
 
-/* The peer's endpoint if it has not failed and is quick to find, else NULL. */
-static inline struct endpoint *endpoint_at_hand(struct net *net, int peer)
+static inline void endpoint_uncache(const struct endpoint *endpoint)
 {
-    struct endpoint *endpoint = *endpoint_cache(net, peer);
-
-    return likely(endpoint) && likely(endpoint->peer == peer) && likely(!endpoint->status)
-               ? endpoint
-               : NULL;
+    endpoint_recent(endpoint->net, endpoint->peer)->peer = NO_RECENT_PEER;
 }
 
 /* The endpoint for a future's peer, which may have failed. If there can be none, it ends the future

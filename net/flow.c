@@ -6,6 +6,7 @@
 #include "net/flow.h"
 
 #include "net/outbox.h"
+#include "net/receive.h"
 
 enum { OVERDRAFT = 32 * MESSAGE_COST };
 
@@ -24,6 +25,12 @@ static void warn_if_full(struct endpoint *endpoint, const struct account *accoun
 static bool may_announce(const struct endpoint *endpoint)
 {
     return endpoint->announce.granted >= MESSAGE_COST;
+}
+
+static bool is_awaited(const struct endpoint *endpoint)
+{
+    receive_file_stragglers(endpoint->net->station.loop);
+    return endpoint->requests[LANE_TAGGED] || endpoint->net->any_peer_requests;
 }
 
 /* A failed peer spends nothing more, so its credit goes back to the others. */
@@ -46,8 +53,7 @@ void flow_review(struct endpoint *endpoint)
         return;
     }
 
-    bool awaited =
-        !may_announce(endpoint) && (endpoint->requests[LANE_TAGGED] || net->any_peer_requests);
+    bool awaited = !may_announce(endpoint) && is_awaited(endpoint);
     struct credit_body credit = {
         .eager = (uint64_t)account_top_up(&endpoint->eager, &net->eager_budget, 0),
         .announce = (uint64_t)account_top_up(&endpoint->announce, &net->announce_budget,
@@ -56,8 +62,10 @@ void flow_review(struct endpoint *endpoint)
     if (credit.eager || credit.announce)
         outbox_send(endpoint, (struct frame){.type = FRAME_CREDIT, .length = sizeof credit},
                     &credit);
-    if (!may_announce(endpoint))
+    if (!may_announce(endpoint)) {
         list_append(&net->starved, &endpoint->starved);
+        endpoint_uncache(endpoint);
+    }
 
     warn_if_full(endpoint, &endpoint->eager, &net->eager_budget, "LEAT_UNEXPECTED_LIMIT",
                  "stay pending until they are received");

@@ -76,16 +76,12 @@ static inline void match_unpost(struct matcher *matcher, struct match_request *r
 /* The oldest posted request that such a message matches, or NULL. */
 struct match_request *match_find_request(struct matcher *matcher, int peer, uint64_t tag);
 
-/* The same if that is the oldest request of all. NULL says nothing. */
-static inline struct match_request *match_find_oldest(const struct matcher *matcher, int peer,
-                                                      uint64_t tag)
+/* Unposts the fresh requests before `first`, which may be the list's head, without touching them.
+ */
+static inline void match_unpost_until(struct matcher *matcher, struct list *first)
 {
-    struct match_request *oldest = CONTAINER_OF(matcher->fresh.next, struct match_request, node);
-
-    return likely(!matcher->passed) && likely(!list_empty(&matcher->fresh)) &&
-                   match_accepts(oldest, peer, tag)
-               ? oldest
-               : NULL;
+    matcher->fresh.next = first;
+    first->previous = &matcher->fresh;
 }
 
 /* False when memory is out. */

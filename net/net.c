@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "net/outbox.h"
+#include "net/receive.h"
 #include "net/unexpected.h"
 #include "runtime/dump.h"
 #include "runtime/error.h"
@@ -15,11 +16,15 @@ int net_open(leat_loop *loop, const struct job *job, const struct transport_ops 
     if (!net)
         return error_set(-ENOMEM, "no memory for a loop's network state");
     loop->net = net;
+    loop->file_stragglers = receive_file_stragglers;
     net->station = (struct station){.loop = loop,
                                     .job = job,
                                     .memory = loop->pool->memory,
                                     .peer = leat_peer(job->rank, leat_loop_index(loop))};
-    net->always_eager = min_size(loop->settings->eager_limit, loop->settings->pool_eager_limit);
+    net->inline_limit = min_size(
+        min_size(loop->settings->eager_limit, loop->settings->pool_eager_limit), FRAME_INLINE_BODY);
+    for (int i = 0; i < RECENT_ENDPOINTS; i++)
+        net->recent[i].peer = NO_RECENT_PEER;
     list_init(&net->endpoints);
     list_init(&net->starved);
     list_init(&net->copies);
@@ -95,6 +100,7 @@ void net_close(struct net *net)
     queues_destroy(&net->endpoint_index);
     table_destroy(&net->transfers);
     net->station.loop->net = NULL;
+    net->station.loop->file_stragglers = NULL;
     free(net);
 }
 

@@ -11,20 +11,29 @@
 
 enum { NET_MAX_TRANSPORTS = 4, RECENT_ENDPOINTS = 64 };
 
+/* A cache for the short ways to submit. It holds no endpoint that has failed or is starved. */
+struct recent_endpoint {
+    int64_t peer; /* NO_RECENT_PEER when empty */
+    struct endpoint *endpoint;
+};
+
+#define NO_RECENT_PEER INT64_MIN
+
 struct net {
     struct station station;
     struct transport *transports[NET_MAX_TRANSPORTS]; /* in order of preference */
     int transport_count;
 
-    struct endpoint *recent[RECENT_ENDPOINTS]; /* a cache in front of the index */
-    struct queues endpoint_index;              /* by peer */
+    struct recent_endpoint recent[RECENT_ENDPOINTS];
+    struct queues endpoint_index; /* by peer */
     struct list endpoints;
     unsigned deaths; /* peers lost other than by their finalizing */
+    bool finalizing; /* other ranks may now leave in good order */
     bool hung_up;    /* no peer is let in any more */
     void (*on_lost)(void *arg, int peer, int status);
     void *on_lost_arg;
 
-    size_t always_eager; /* the longest message that is eager from any memory */
+    size_t inline_limit; /* the longest message that goes in its frame from any memory */
     struct budget eager_budget, announce_budget;
     struct list starved;         /* endpoints that may not even announce */
     size_t any_peer_requests;    /* posted in the tagged lane */

@@ -5,9 +5,39 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "net/bytes.h"
 #include "net/flow.h"
 #include "net/outbox.h"
 #include "net/unexpected.h"
+#include "runtime/plain.h"
+
+/* The unfiled receives are the newest in the list of fresh ones: any other way of posting, and any
+ * way of matching but the short one, comes here first. */
+void receive_file_stragglers(leat_loop *loop)
+{
+    struct list *fresh = &loop->net->matchers[LANE_TAGGED].fresh;
+
+    for (struct list *node = fresh->previous, *older; node != fresh; node = older) {
+        struct receive *receive = CONTAINER_OF(node, struct receive, match.node);
+        struct future *future = future_of_arguments(receive);
+        if (future_is_filed(future))
+            return;
+        older = node->previous;
+        if (unlikely(!future_file(future))) {
+            list_unlink(node);
+            future_end(future, -ENOMEM, NULL);
+            continue;
+        }
+        ++*receive->tally;
+    }
+}
+
+static void unpost(struct matcher *matcher, struct receive *receive)
+{
+    match_unpost(matcher, &receive->match);
+    *receive->tally -= future_is_filed(future_of_arguments(receive));
+    receive->tally = NULL;
+}
 
 static void take_bytes(struct endpoint *endpoint, struct receive *receive, uint64_t tag,
                        const void *bytes, size_t length)
@@ -48,6 +78,7 @@ static void take_announced(struct endpoint *endpoint, struct receive *receive, u
 
 static struct receive *find_request(const struct endpoint *endpoint, struct frame frame)
 {
+    receive_file_stragglers(endpoint->net->station.loop);
     struct match_request *request =
         match_find_request(&endpoint->net->matchers[frame.lane], endpoint->peer, frame.word);
 
@@ -62,7 +93,7 @@ bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void 
         return false;
     for (struct receive *receive; !taken && (receive = find_request(endpoint, frame));) {
         taken = !receive->probe;
-        receive_unpost(&endpoint->net->matchers[receive->lane], receive);
+        unpost(&endpoint->net->matchers[receive->lane], receive);
         take_bytes(endpoint, receive, frame.word, body, frame.length);
     }
     if (!taken)
@@ -87,7 +118,7 @@ bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
         if (gone)
             break;
         gone = !receive->probe;
-        receive_unpost(&endpoint->net->matchers[receive->lane], receive);
+        unpost(&endpoint->net->matchers[receive->lane], receive);
         take_announced(endpoint, receive, frame.word, &announcement);
     }
     if (!gone)
@@ -153,6 +184,7 @@ static void receive_start(struct future *future)
         return;
     }
     receive->tally = NULL;
+    receive_file_stragglers(future_loop(future));
     if (receive->match.peer != LEAT_ANY_PEER) {
         endpoint = endpoint_for(future, receive->match.peer);
         if (unlikely(!endpoint))
@@ -181,21 +213,21 @@ static leat_future *receive_submit(leat_loop *loop, struct future *future)
         return future_submit(loop, future);
 
     struct matcher *matcher = &loop->net->matchers[LANE_TAGGED];
-    struct endpoint *endpoint = endpoint_at_hand(loop->net, receive->match.peer);
-    if (unlikely(!endpoint) || unlikely(!receive->data) ||
-        unlikely(receive->capacity > PTRDIFF_MAX) || unlikely(!list_empty(&matcher->arrivals)) ||
-        unlikely(!list_empty(&endpoint->starved)) || unlikely(!table_has_room(&loop->futures)))
+    const struct recent_endpoint *recent = endpoint_recent(loop->net, receive->match.peer);
+    if (unlikely(recent->peer != receive->match.peer) ||
+        unlikely(!buffer_is_plain(receive->data, receive->capacity)) ||
+        unlikely(!list_empty(&matcher->arrivals)))
         return future_submit(loop, future);
-    post(matcher, receive, &endpoint->requests[LANE_TAGGED]);
-    return future_submit_started(loop, future);
+    receive->tally = &recent->endpoint->requests[LANE_TAGGED];
+    match_post(matcher, &receive->match);
+    return future_submit_unfiled(loop, future);
 }
 
 static int receive_cancel(struct future *future)
 {
     if (!receive_of(future)->tally)
         return -EALREADY;
-    receive_unpost(&future_loop(future)->net->matchers[receive_of(future)->lane],
-                   receive_of(future));
+    unpost(&future_loop(future)->net->matchers[receive_of(future)->lane], receive_of(future));
     receive_set_envelope(future, receive_of(future)->match.peer, 0, 0);
     future_end(future, -ECANCELED, NULL);
     return 0;
@@ -237,7 +269,7 @@ static const struct operation probe_operation = {
 
 void receive_abandon(struct endpoint *endpoint)
 {
-    const struct table *futures = &endpoint->net->station.loop->futures;
+    const struct table *futures = loop_futures(endpoint->net->station.loop);
 
     for (uint32_t slot = 0; slot < futures->size; slot++) {
         struct future *future = table_get(futures, slot);
@@ -245,7 +277,7 @@ void receive_abandon(struct endpoint *endpoint)
             continue;
         struct receive *receive = receive_of(future);
         if (receive->tally && receive->match.peer == endpoint->peer) {
-            receive_unpost(&endpoint->net->matchers[receive->lane], receive);
+            unpost(&endpoint->net->matchers[receive->lane], receive);
             receive_set_envelope(future, endpoint->peer, 0, 0);
             endpoint_end_future(endpoint, future, false);
         }
@@ -291,7 +323,9 @@ leat_future *leat_prep_probe(leat_future *f, int peer, uint64_t tag, uint64_t ma
 int64_t leat_recv(leat_loop *loop, int peer, uint64_t tag, void *data, size_t capacity)
 {
     leat_future f;
-    int status = await_new(loop, leat_prep_recv(&f, peer, tag, LEAT_EXACT, data, capacity));
+    int status =
+        await_new(loop, receive_prepare(&f, LANE_TAGGED, peer, tag, LEAT_EXACT, data, capacity),
+                  receive_submit);
 
     return status < 0 ? status : (int64_t)f.length;
 }

@@ -6,7 +6,7 @@ static struct ring_end at_start(struct ring *ring, uint32_t buffer_size)
 {
     uint32_t slot = 0 - (uint32_t)2 * RING_SLOTS, offset = 0 - 2 * buffer_size;
 
-    return (struct ring_end){ring, buffer_size, slot, offset, slot, offset, 0};
+    return (struct ring_end){ring, buffer_size, slot, offset, slot, offset, 0, 0};
 }
 
 static void publish_position(const struct ring_end *end)
@@ -60,9 +60,8 @@ char *ring_take_body(struct ring_end *end, size_t length)
 
 static bool has_room(const struct ring_end *end, size_t length)
 {
-    return end->slot != end->slot_limit &&
-           (length <= FRAME_INLINE_BODY ||
-            (int32_t)(end->offset_limit - body_end(end, length)) >= 0);
+    return ring_has_free_slot(end) && (length <= FRAME_INLINE_BODY ||
+                                       (int32_t)(end->offset_limit - body_end(end, length)) >= 0);
 }
 
 bool ring_write(struct ring_end *end, struct frame frame, const void *body)
@@ -74,9 +73,11 @@ bool ring_write(struct ring_end *end, struct frame frame, const void *body)
         if (!has_room(end, frame.length))
             return false;
     }
-    if (!ring_write_short(end, frame, body)) {
+    if (frame.length <= FRAME_INLINE_BODY) {
+        ring_write_short(end, frame, body);
+    } else {
         memcpy(ring_take_body(end, frame.length), body, frame.length);
-        ring_publish(end, ring_slot(end), frame);
+        ring_publish(end, ring_begin(end, frame));
     }
     return true;
 }

@@ -10,7 +10,7 @@
 #include "net/bytes.h"
 #include "net/transport.h"
 
-enum { RING_SLOTS = 512, RING_MIN_BUFFER = 4 * FRAME_MAX_BODY };
+enum { RING_SLOTS = 512, RING_AHEAD = 5, RING_MIN_BUFFER = 4 * FRAME_MAX_BODY };
 
 struct ring_slot {
     alignas(CACHE_LINE) _Atomic uint32_t sequence; /* the slot's position plus one */
@@ -22,12 +22,12 @@ _Static_assert(sizeof(struct ring_slot) == CACHE_LINE, "a slot is one line");
 
 /* Processors fetch lines in pairs, so words with different writers lie a pair apart. */
 struct ring {
+    struct ring_slot slots[RING_SLOTS];
     alignas(2 * CACHE_LINE) _Atomic uint64_t consumed;   /* the slot position, then the buffer's */
     alignas(2 * CACHE_LINE) _Atomic uint32_t doorbell;   /* set by the consumer: ring for a frame */
     alignas(2 * CACHE_LINE) _Atomic uint32_t wants_room; /* set by the producer before it sleeps */
     alignas(2 * CACHE_LINE) struct link_words words;     /* the producer's */
-    alignas(2 * CACHE_LINE) struct ring_slot slots[RING_SLOTS];
-    char buffer[];
+    alignas(2 * CACHE_LINE) char buffer[];
 };
 
 /* One side's private view. */
@@ -37,6 +37,7 @@ struct ring_end {
     uint32_t slot, offset;
     /* The producer may not pass these; the consumer publishes its position on reaching one. */
     uint32_t slot_limit, offset_limit;
+    uint32_t burst; /* the producer's round at its last write, plus 1 if it wrote more than once */
     uint64_t consumed; /* the position that the producer last read */
 };
 
@@ -59,30 +60,67 @@ static inline struct ring_slot *ring_slot(const struct ring_end *end)
     return &end->ring->slots[end->slot % RING_SLOTS];
 }
 
-static inline void ring_publish(struct ring_end *end, struct ring_slot *slot, struct frame frame)
+/* Publishing waits for the slot's line, so in a burst the lines ahead are fetched early. A lone
+ * frame does not do so: the consumer would then miss on the line that it looks at next. */
+static inline void ring_look_ahead(struct ring_end *end, uint32_t round)
 {
-    uint32_t sequence = ++end->slot;
+    struct ring_slot *slots = end->ring->slots;
 
-    slot->frame.head = frame.head;
-    slot->frame.word = frame.word;
-    store_release(&slot->sequence, sequence); /* pairs with ring_has_frame */
+    if (likely(end->burst == round + 1)) {
+        prefetch_for_write(&slots[(end->slot + RING_AHEAD) % RING_SLOTS]);
+    } else if (end->burst == round) {
+        for (uint32_t ahead = 1; ahead <= RING_AHEAD; ahead++)
+            prefetch_for_write(&slots[(end->slot + ahead) % RING_SLOTS]);
+        end->burst = round + 1;
+    } else {
+        end->burst = round;
+    }
 }
 
-/* ring_write for a body that fits its slot, in a ring known to have room. False says nothing. */
-static inline bool ring_write_short(struct ring_end *end, struct frame frame, const void *body)
+/* Returns the slot, with the head in it. */
+static inline struct ring_slot *ring_begin(struct ring_end *end, struct frame frame)
 {
     struct ring_slot *slot = ring_slot(end);
 
-    if (unlikely(frame.length > FRAME_INLINE_BODY) || unlikely(end->slot == end->slot_limit))
-        return false;
+    slot->frame.head = frame.head;
+    slot->frame.word = frame.word;
+    return slot;
+}
+
+static inline void ring_publish(struct ring_end *end, struct ring_slot *slot)
+{
+    store_release(&slot->sequence, ++end->slot); /* pairs with ring_slot_is_full */
+    full_fence(); /* pairs with that of a consumer that has set the doorbell flag */
+}
+
+static inline bool ring_has_free_slot(const struct ring_end *end)
+{
+    return end->slot != end->slot_limit;
+}
+
+/* For a body that fits its slot, when there is a free one. */
+static inline void ring_write_short(struct ring_end *end, struct frame frame, const void *body)
+{
+    struct ring_slot *slot = ring_begin(end, frame);
+
     copy_short(slot->body, body, frame.length);
-    ring_publish(end, slot, frame);
-    return true;
+    ring_publish(end, slot);
+}
+
+/* After a write. */
+static inline bool ring_wants_doorbell(const struct ring_end *end)
+{
+    return load_relaxed(&end->ring->doorbell);
+}
+
+static inline bool ring_slot_is_full(const struct ring_slot *slot, uint32_t position)
+{
+    return load_acquire(&slot->sequence) == position + 1;
 }
 
 static inline bool ring_has_frame(const struct ring_end *end)
 {
-    return load_acquire(&ring_slot(end)->sequence) == end->slot + 1;
+    return ring_slot_is_full(ring_slot(end), end->slot);
 }
 
 /* Once for each frame, after ring_has_frame. Returns its body, or NULL if its length is absurd. */

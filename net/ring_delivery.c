@@ -1,26 +1,93 @@
-/* The loop over a ring's frames lives above the seam, so that the commonest frame costs no call. */
+/* The loop over a ring's frames lives above the seam, so that the commonest frames cost no call. */
 #include "net/ring_delivery.h"
 
 #include "net/receive.h"
+#include "runtime/plain.h"
 #include "runtime/sanitizer.h"
+
+/* How many short messages could be taken before the ring or the credits need attention. */
+static int longest_run(const struct ring_end *end, const struct endpoint *endpoint, int budget)
+{
+    int64_t by_credit = (endpoint->eager.granted - CREDIT_LOW) / (2 * MESSAGE_COST);
+    int by_ring = (int)(end->slot_limit - end->slot) - 1;
+    int limit = budget < by_ring ? budget : by_ring;
+
+    return by_credit < limit ? (int)by_credit : limit;
+}
+
+/* Does what endpoint_deliver would, for as long as each frame is a short tagged message that fits
+ * the oldest receive. The books are kept once for the whole run. Returns its length. */
+static int deliver_in_order(struct ring_end *end, struct link *link, int budget)
+{
+    struct endpoint *endpoint = link->endpoint;
+    struct matcher *matcher = &endpoint->net->matchers[LANE_TAGGED];
+    leat_loop *loop = endpoint->net->station.loop;
+    const struct ring_slot *slots = end->ring->slots;
+    struct list *oldest = matcher->fresh.next;
+    int limit = longest_run(end, endpoint, budget), peer = endpoint->peer;
+    uint32_t position = end->slot, last = position + (uint32_t)limit;
+    size_t bytes = 0;
+
+    if (unlikely(endpoint->status || matcher->passed || limit <= 0))
+        return 0;
+    do {
+        const struct ring_slot *slot = &slots[position % RING_SLOTS];
+        if (unlikely(oldest == &matcher->fresh) || unlikely(!ring_slot_is_full(slot, position)))
+            break;
+        tsan_acquire(link->tsan_word);
+
+        struct receive *receive = CONTAINER_OF(oldest, struct receive, match.node);
+        struct future *future = future_of_arguments(receive);
+        bool filed = future_is_filed(future);
+        size_t length = slot->frame.length;
+        uint64_t tag = slot->frame.word;
+        if (unlikely(slot->frame.type != FRAME_EAGER || slot->frame.lane != LANE_TAGGED) ||
+            unlikely(length > FRAME_INLINE_BODY) || unlikely(length > receive->capacity) ||
+            (unlikely(filed) && receive->probe) ||
+            unlikely(!match_accepts(&receive->match, peer, tag)))
+            break;
+        oldest = oldest->next;
+        bytes += length;
+        copy_short(receive->data, slot->body, length);
+        receive_set_envelope(future, peer, tag, length);
+        if (likely(!filed)) {
+            future_succeed_unfiled(future, loop);
+        } else {
+            --*receive->tally;
+            future_end(future, 0, NULL);
+        }
+    } while (++position != last);
+
+    uint32_t count = position - end->slot;
+    end->slot = position;
+    match_unpost_until(matcher, oldest);
+    account_spend(&endpoint->eager, bytes + (size_t)count * MESSAGE_COST);
+    loop->counters[COUNTER_NET_RECEIVES] += count;
+    return (int)count;
+}
+
+static NOINLINE void deliver_one(struct ring_end *end, struct link *link)
+{
+    struct frame frame;
+    const void *body = ring_read(end, &frame);
+
+    tsan_acquire(link->tsan_word);
+    if (body)
+        endpoint_deliver(link->endpoint, frame, body);
+    else
+        endpoint_fail(link->endpoint, -EPROTO);
+    ring_consume(end);
+}
 
 int ring_deliver(struct ring_end *end, struct link *link, int budget)
 {
-    struct endpoint *endpoint = link->endpoint;
     int count = 0;
 
-    for (; count < budget && ring_has_frame(end); count++) {
-        struct frame frame;
-        const void *body = ring_read(end, &frame);
-
-        tsan_acquire(link->tsan_word);
-        if (unlikely(!body)) {
-            endpoint_fail(endpoint, -EPROTO);
-            break;
-        }
-        if (unlikely(!receive_in_order(endpoint, frame, body)))
-            endpoint_deliver(endpoint, frame, body);
-        ring_consume(end);
-    }
+    do {
+        int run = deliver_in_order(end, link, budget - count);
+        if (!run)
+            deliver_one(end, link);
+        count += run ? run : 1;
+    } while (count < budget && ring_has_frame(end));
     return count;
 }

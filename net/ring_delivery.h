@@ -4,7 +4,8 @@
 
 #include "net/ring.h"
 
-/* Delivers at most `budget` frames to the link's endpoint, and returns how many. */
+/* Delivers at most `budget` frames to the link's endpoint, and returns how many. There must be one.
+ */
 int ring_deliver(struct ring_end *end, struct link *link, int budget);
 
 #endif

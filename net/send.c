@@ -8,7 +8,9 @@
 #include <stdio.h>
 
 #include "net/rendezvous.h"
+#include "net/ring.h"
 #include "runtime/plain.h"
+#include "runtime/sanitizer.h"
 
 struct send {
     int peer;
@@ -48,39 +50,88 @@ static inline void set_results(struct future *future)
     future->length = send->length;
 }
 
-/* False for want of room. */
-static ALWAYS_INLINE bool emit_eagerly(leat_loop *loop, struct endpoint *endpoint,
-                                       const struct send *send, enum lane lane)
+static inline struct frame eager_frame(const struct send *send, enum lane lane)
 {
-    struct frame frame = {.type = FRAME_EAGER,
+    return (struct frame){.type = FRAME_EAGER,
                           .lane = (uint8_t)lane,
                           .length = (uint32_t)send->length,
                           .word = send->tag};
+}
 
-    if (unlikely(!endpoint_send(endpoint, frame, send->data)))
+/* False for want of room. */
+static bool emit_eagerly(struct endpoint *endpoint, const struct send *send)
+{
+    if (!endpoint_send(endpoint, eager_frame(send, send->lane), send->data))
         return false;
     endpoint->eager_credit -= send->length + MESSAGE_COST;
-    loop->counters[COUNTER_NET_SENDS_INLINE + (send->length > FRAME_INLINE_BODY)]++;
+    net_count(
+        endpoint->net,
+        send->length <= FRAME_INLINE_BODY ? COUNTER_NET_SENDS_INLINE : COUNTER_NET_SENDS_EAGER, 1);
     return true;
 }
 
-_Static_assert(COUNTER_NET_SENDS_EAGER == COUNTER_NET_SENDS_INLINE + 1, "chosen by adding");
-
-/* Only users submit, so the lane is the tagged one. */
-static leat_future *send_submit(leat_loop *loop, struct future *future)
+static NOINLINE leat_future *submit_eagerly(leat_loop *loop, struct future *future,
+                                            struct endpoint *endpoint)
 {
     const struct send *send = send_of(future);
 
-    if (unlikely(!future_is_plain(loop, future)))
+    if (buffer_fault(send->data, send->length) || !suits_eager(endpoint, send) ||
+        !emit_eagerly(endpoint, send))
         return future_submit(loop, future);
+    return future_submit_finished(loop, future);
+}
 
-    struct endpoint *endpoint = endpoint_at_hand(loop->net, send->peer);
-    if (unlikely(!endpoint) || unlikely(!list_empty(&endpoint->sends[LANE_TAGGED])) ||
-        unlikely(!send->data) || unlikely(send->length > loop->net->always_eager) ||
-        unlikely(!has_eager_credit(endpoint, send)) ||
-        unlikely(!emit_eagerly(loop, endpoint, send, LANE_TAGGED)))
+/* The endpoint that a plain send could go through eagerly, right now; or NULL. */
+static ALWAYS_INLINE struct endpoint *open_way(leat_loop *loop, const struct send *send)
+{
+    const struct recent_endpoint *recent = endpoint_recent(loop->net, send->peer);
+    struct endpoint *endpoint = recent->endpoint;
+
+    if (unlikely(recent->peer != send->peer) ||
+        unlikely(!list_empty(&endpoint->sends[LANE_TAGGED])) ||
+        unlikely(!has_eager_credit(endpoint, send)))
+        return NULL;
+    return endpoint;
+}
+
+/* False, with no effect, unless the message fits a slot that is free. Check the doorbell next. */
+static ALWAYS_INLINE bool write_to_ring(leat_loop *loop, struct endpoint *endpoint,
+                                        const struct send *send)
+{
+    struct ring_end *ring = endpoint->ring;
+
+    if (unlikely(send->length >= endpoint->ring_limit) || (unlikely(!send->data) && send->length) ||
+        unlikely(!ring_has_free_slot(ring)))
+        return false;
+    endpoint->eager_credit -= send->length + MESSAGE_COST;
+    loop->counters[COUNTER_NET_SENDS_INLINE]++;
+    tsan_release(endpoint->link->tsan_word);
+    ring_look_ahead(ring, loop->round);
+    ring_write_short(ring, eager_frame(send, LANE_TAGGED), send->data);
+    return true;
+}
+
+static NOINLINE leat_future *ring_and_finish(leat_loop *loop, struct future *future,
+                                             struct link *link)
+{
+    link->ops->ring_doorbell(link);
+    return future_submit_finished(loop, future);
+}
+
+/* Only users submit, so the lane is the tagged one. Every way out is a jump, so that a short
+ * message to a ring makes no call. */
+static leat_future *send_submit(leat_loop *loop, struct future *future)
+{
+    const struct send *send = send_of(future);
+    struct endpoint *endpoint = likely(future_is_plain(loop, future)) ? open_way(loop, send) : NULL;
+
+    if (unlikely(!endpoint))
         return future_submit(loop, future);
     set_results(future);
+    if (unlikely(!write_to_ring(loop, endpoint, send)))
+        return submit_eagerly(loop, future, endpoint);
+    if (unlikely(ring_wants_doorbell(endpoint->ring)))
+        return ring_and_finish(loop, future, endpoint->link);
     return future_submit_finished(loop, future);
 }
 
@@ -116,7 +167,7 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
 
     if (!has_eager_credit(endpoint, send) || !suits_eager(endpoint, send))
         return announce(endpoint, future);
-    if (!emit_eagerly(future_loop(future), endpoint, send, send->lane))
+    if (!emit_eagerly(endpoint, send))
         return false;
     future_end(future, 0, NULL);
     return true;
@@ -225,9 +276,25 @@ leat_future *leat_prep_send(leat_future *f, int peer, uint64_t tag, const void *
     return future_public(send_prepare(f, LANE_TAGGED, peer, tag, data, length));
 }
 
-int leat_send(leat_loop *loop, int peer, uint64_t tag, const void *data, size_t length)
+static NOINLINE int send_by_future(leat_loop *loop, int peer, uint64_t tag, const void *data,
+                                   size_t length)
 {
     leat_future f;
 
-    return await_new(loop, leat_prep_send(&f, peer, tag, data, length));
+    return await_new(loop, send_prepare(&f, LANE_TAGGED, peer, tag, data, length), send_submit);
+}
+
+/* A short message needs no future at all. */
+int leat_send(leat_loop *loop, int peer, uint64_t tag, const void *data, size_t length)
+{
+    const struct send send = {.peer = peer, .tag = tag, .data = data, .length = length};
+    bool plain = likely(loop) && likely(loop_is_plain(loop)) &&
+                 (likely(!this_thread.polling) || this_thread.coroutine);
+    struct endpoint *endpoint = plain ? open_way(loop, &send) : NULL;
+
+    if (unlikely(!endpoint) || unlikely(!write_to_ring(loop, endpoint, &send)))
+        return send_by_future(loop, peer, tag, data, length);
+    if (unlikely(ring_wants_doorbell(endpoint->ring)))
+        endpoint->link->ops->ring_doorbell(endpoint->link);
+    return 0;
 }

@@ -39,6 +39,9 @@ struct link {
     struct endpoint *endpoint;
     /* Optional. `theirs` may come late, but before the first frame from the peer. */
     struct link_words *mine, *theirs;
+    /* Optional. A link that sends through a ring may show it, and short frames are then written to
+     * it directly. */
+    struct ring_end *ring;
     bool direct;     /* whether to use `view`, `copy` and tickets */
     void *tsan_word; /* one address for both ends, as the same memory at two is not to TSan */
 };
@@ -74,6 +77,8 @@ struct transport_ops {
     /* Copies the frame and its body, which then arrive with no more polling by the sender. False
      * for want of room; endpoint_writable tells when to try again. */
     bool (*send)(struct link *link, struct frame frame, const void *body);
+    /* For a link that shows its ring: the consumer asked to hear of the frame just written. */
+    void (*ring_doorbell)(struct link *link);
     /* Optional. Delivers, outside a round, the frames that have already arrived. */
     void (*refresh)(struct link *link);
 

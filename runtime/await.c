@@ -75,7 +75,7 @@ static NOINLINE int wait_for_any(leat_future *const *futures, int count, int64_t
                                  : wait_in_thread(futures, count, deadline);
 }
 
-static int check_caller(void)
+int await_check_caller(void)
 {
     if (unlikely(this_thread.polling && !this_thread.coroutine))
         return error_set(-EDEADLK, "await: not allowed inside a callback; use leat_then, or run "
@@ -98,7 +98,7 @@ static int check_future(const struct future *future)
 NOINLINE int leat_await_for(leat_future *f, int64_t timeout)
 {
     struct future *future = future_of(f);
-    int status = check_caller();
+    int status = await_check_caller();
 
     if (status < 0 || (status = check_future(future)) < 0)
         return status;
@@ -142,16 +142,9 @@ int leat_await(leat_future *f)
     return status == LEAT_PENDING ? await_pending(f) : leat_await_for(f, LEAT_FOREVER);
 }
 
-int await_new(leat_loop *loop, leat_future *f)
-{
-    int status = check_caller();
-
-    return status < 0 ? status : leat_await(leat_submit(loop, f));
-}
-
 int leat_await_any(leat_future *const *futures, int count, int64_t timeout)
 {
-    int status = check_caller(), given = 0;
+    int status = await_check_caller(), given = 0;
 
     for (int i = 0; status == 0 && futures && i < count; i++) {
         given += futures[i] != NULL;

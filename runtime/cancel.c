@@ -10,7 +10,7 @@ struct cancel_request {
     leat_loop *loop;
     const struct future *address;
     uint64_t serial;
-    uint32_t slot; /* TABLE_NONE if the future was still in the inbox */
+    uint32_t slot; /* TABLE_NONE if the future was not in the table yet */
 };
 
 int future_cancel(struct future *future, int status)
@@ -32,9 +32,11 @@ int future_cancel(struct future *future, int status)
 /* The search goes on from where the last one ended, since cancels tend to follow submit order. */
 static struct future *search(leat_loop *loop, const struct future *address)
 {
-    for (uint32_t step = 0; step < loop->futures.size; step++) {
-        uint32_t slot = (loop->search_start + step) % loop->futures.size;
-        struct future *future = table_get(&loop->futures, slot);
+    const struct table *futures = loop_futures(loop);
+
+    for (uint32_t step = 0; step < futures->size; step++) {
+        uint32_t slot = (loop->search_start + step) % futures->size;
+        struct future *future = table_get(futures, slot);
         if (future == address) {
             loop->search_start = slot;
             return future;
@@ -99,9 +101,11 @@ int leat_cancel(leat_future *f)
 void futures_close(leat_loop *loop)
 {
     atomic_store(&loop->closing, true);
+    store_relaxed(&loop->submitter, NULL);
     loop_enter(loop);
-    for (uint32_t slot = 0; slot < loop->futures.size; slot++) {
-        struct future *future = table_get(&loop->futures, slot);
+    const struct table *futures = loop_futures(loop);
+    for (uint32_t slot = 0; slot < futures->size; slot++) {
+        struct future *future = table_get(futures, slot);
         if (future)
             future_cancel(future, -ECANCELED);
     }

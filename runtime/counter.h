@@ -3,7 +3,6 @@
 #define LEAT_RUNTIME_COUNTER_H
 
 #define COUNTERS(X)                                         \
-    X(LOOP_SUBMITS, "loop.submits")                         \
     X(LOOP_REMOTE_SUBMITS, "loop.remote_submits")           \
     X(LOOP_CALLBACKS, "loop.callbacks")                     \
     X(LOOP_KERNEL_POLLS, "loop.kernel_polls")               \

@@ -28,14 +28,15 @@ static const char *waits_for(const struct future *future)
     return future->reason ? future->reason : future->operation->waits_for;
 }
 
-void dump_futures(const leat_loop *loop, int fd)
+void dump_futures(leat_loop *loop, int fd)
 {
+    const struct table *futures = loop_futures(loop);
     uint32_t count = 0;
     char what[200];
 
     dump_line(fd, "pending futures: %zu", leat_pending(loop));
-    for (uint32_t slot = 0; slot < loop->futures.size; slot++) {
-        const struct future *future = table_get(&loop->futures, slot);
+    for (uint32_t slot = 0; slot < futures->size; slot++) {
+        const struct future *future = table_get(futures, slot);
         if (!future || count++ >= DUMP_LIMIT)
             continue;
         future_describe(future, what, sizeof what);

@@ -10,7 +10,7 @@ enum { DUMP_LIMIT = 1000 };
 
 PRINTF(2) void dump_line(int fd, const char *format, ...);
 
-void dump_futures(const leat_loop *loop, int fd);
+void dump_futures(leat_loop *loop, int fd);
 void dump_counters(const leat_loop *loop, int fd);
 
 #endif

@@ -11,9 +11,15 @@
 /* Serials from other threads count in a range of their own, so that the holder's need no atomic. */
 #define REMOTE_SERIAL (UINT64_C(1) << 63)
 
-static int64_t weight_of(const struct future *future)
+static bool is_internal(const struct future *future)
 {
-    return !(future->extras & FUTURE_INTERNAL);
+    return future->extras & FUTURE_INTERNAL;
+}
+
+static void count_published(leat_loop *loop, const struct future *future)
+{
+    if (!is_internal(future))
+        count_one(&loop->published);
 }
 
 void future_claim(struct future *future, leat_loop *loop, uint64_t serial, struct future *group,
@@ -23,18 +29,26 @@ void future_claim(struct future *future, leat_loop *loop, uint64_t serial, struc
     future->tag = 0;
     future->length = 0;
     future->timer.deadline = 0;
-    future_make_pending(future, loop, serial, FUTURE_CLAIMED, TABLE_NONE);
+    future_make_pending(future, loop, serial, FUTURE_CLAIMED);
     future->group = group;
     if (future->operation->claim)
         future->operation->claim(future, depth);
+}
+
+bool future_file(struct future *future)
+{
+    store_relaxed(&future->slot, table_add(&future_loop(future)->futures, future));
+    return future_is_filed(future);
 }
 
 void future_adopt(struct future *future)
 {
     leat_loop *loop = future_loop(future);
 
-    store_relaxed(&future->slot, table_add(&loop->futures, future));
-    loop_add_pending(loop, weight_of(future));
+    future_file(future); /* if that fails, so will the start */
+    count_one(&loop->adopted);
+    if (is_internal(future))
+        count_one(&loop->published);
     if (future->operation->adopt)
         future->operation->adopt(future);
 }
@@ -57,7 +71,7 @@ void future_start(struct future *future)
 {
     if (unlikely(future->cancel_status)) {
         future_discard(future, -ECANCELED);
-    } else if (unlikely(load_relaxed(&future->slot) == TABLE_NONE)) {
+    } else if (unlikely(!future_is_filed(future))) {
         future_discard(future, -ENOMEM);
     } else if (unlikely(future->extras & FUTURE_NOT_HOST)) {
         refuse_kind(future);
@@ -85,9 +99,9 @@ static void run_callback(struct task *task)
     leat_loop *loop = future_loop(future);
 
     future->group = NULL;
-    loop_add_pending(loop, -weight_of(future));
+    count_published(loop, future);
     loop->counters[COUNTER_LOOP_CALLBACKS]++;
-    if (unlikely(future->result < 0) && weight_of(future))
+    if (unlikely(future->result < 0) && !is_internal(future))
         future_report(future, future->result);
     store_release(&future->status, future->result);
     future->callback(future_public(future), future->callback_arg);
@@ -95,10 +109,17 @@ static void run_callback(struct task *task)
         group_member_published(group);
 }
 
-void future_call_back(struct future *future, int status)
+static void call_back(struct future *future, int status)
 {
     future->result = status;
     loop_schedule(future_loop(future), &future->task, run_callback);
+}
+
+NOINLINE leat_future *future_call_back_later(leat_loop *loop, struct future *future)
+{
+    future_make_pending(future, loop, count_one(&loop->adopted), FUTURE_ENDED);
+    call_back(future, 0);
+    return future_public(future);
 }
 
 static void publish(struct future *future, leat_loop *loop, int status)
@@ -107,7 +128,7 @@ static void publish(struct future *future, leat_loop *loop, int status)
     struct future *group = future->group;
 
     future->group = NULL;
-    loop_add_pending(loop, -weight_of(future));
+    count_published(loop, future);
     future_store_status(future, loop, status);
     if (parked)
         coroutine_wake(parked);
@@ -135,7 +156,7 @@ void future_end(struct future *future, int status, const char *reason)
     if (future->group)
         group_member_ended(future->group, future, status);
     if (future->callback)
-        future_call_back(future, status);
+        call_back(future, status);
     else
         publish(future, loop, status);
 }
@@ -148,7 +169,7 @@ void future_return(struct future *future, int result)
 
 static void submit_locally(leat_loop *loop, struct future *future)
 {
-    future_claim(future, loop, loop_next_serial(loop), NULL, 0);
+    future_claim(future, loop, load_relaxed(&loop->adopted) + 1, NULL, 0);
     future_adopt(future);
     future_start(future);
 }
@@ -164,10 +185,9 @@ static void on_remote_submit(struct task *task)
     struct future *future = CONTAINER_OF(task, struct future, task);
     leat_loop *loop = future_loop(future);
 
-    loop->counters[COUNTER_LOOP_SUBMITS]++;
     loop->counters[COUNTER_LOOP_REMOTE_SUBMITS]++;
     future_adopt(future);
-    loop_add_pending(loop, -1); /* `posted` counts it already */
+    count_one(&loop->published); /* `posted` counts it already */
     if (load_relaxed(&loop->closing))
         future->cancel_status = -ECANCELED;
     future_start(future);

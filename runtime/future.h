@@ -62,6 +62,7 @@ struct future {
     uint8_t phase;
     _Atomic uint32_t slot;
     _Atomic uint64_t serial;
+    /* From here to the arguments, zero at first. */
     int32_t cancel_status; /* what the first cancel asked it to end with, or 0 */
     int32_t result;        /* the status, while the callback waits its turn */
     const char *reason;    /* static text: why it waits, or why it failed */
@@ -136,6 +137,8 @@ leat_future *future_submit(leat_loop *loop, struct future *future);
 void future_claim(struct future *future, leat_loop *loop, uint64_t serial, struct future *group,
                   unsigned depth);
 void future_adopt(struct future *future);
+/* Puts it in the loop's table. False when memory is out. */
+bool future_file(struct future *future);
 void future_start(struct future *future);
 
 /* Submits a part of another future, from the holder. Its callback always runs. */
@@ -144,9 +147,6 @@ void future_spawn(leat_loop *loop, struct future *future);
 /* Runs no users' code and starts no other future, so it is safe anywhere on the holder. The future
  * may be gone when it returns. `reason` is static text, or NULL where the status says enough. */
 void future_end(struct future *future, int status, const char *reason);
-
-/* Schedules the callback of a future that is pending and has no slot. */
-void future_call_back(struct future *future, int status);
 
 /* Ends it with the result of a body or a promise. */
 void future_return(struct future *future, int result);
@@ -160,9 +160,8 @@ int future_cancel(struct future *future, int status);
 /* From now on submits are refused. Cancels every future of the loop. */
 void futures_close(leat_loop *loop);
 
-/* Submits and awaits a future on the caller's stack. Where it could not be awaited, it is not
- * submitted either. */
-int await_new(leat_loop *loop, leat_future *f);
+/* 0, or -EDEADLK and the last error where the caller may not await. */
+int await_check_caller(void);
 
 /* The index of the first future that is not pending, or -ETIMEDOUT. NULL entries are skipped. */
 static inline int futures_first_complete(leat_future *const *futures, int count)

@@ -140,6 +140,7 @@ static ALWAYS_INLINE int run_round(leat_loop *loop, int budget, bool reads_clock
 {
     int64_t did = 0;
 
+    loop->round += 2;
     if (unlikely(!inbox_quiet(&loop->inbox)))
         did += drain_inbox(loop);
     bool look =
@@ -294,7 +295,7 @@ size_t leat_pending(const leat_loop *loop)
 {
     if (!loop)
         return 0;
-    /* In this order: a post is counted before the holder can take it off the balance. */
-    uint64_t balance = load_acquire(&loop->balance);
-    return (size_t)(balance + load_acquire(&loop->posted));
+    /* In this order, so that whatever is counted as published is counted as begun. */
+    uint64_t published = load_acquire(&loop->published);
+    return (size_t)(load_acquire(&loop->adopted) + load_acquire(&loop->posted) - published);
 }

@@ -22,7 +22,8 @@ enum { LOOP_BUDGET = 64, QUICK_ROUNDS = 32 };
 struct leat_loop {
     /* Read by any thread and seldom written. */
     _Atomic(struct thread *) holder;
-    _Atomic bool closing; /* finalize has begun to cancel */
+    _Atomic(struct thread *) submitter; /* the holder, but NULL once closing */
+    _Atomic bool closing;               /* finalize has begun to cancel */
     const struct settings *settings;
     struct log log;
     struct pool *pool; /* the parts that higher layers attach */
@@ -33,12 +34,16 @@ struct leat_loop {
     struct source *sources;
     struct timer_heap timers;
     int64_t tick;         /* the coarse clock when descriptors were last looked at */
+    uint32_t round;       /* different in each, and even */
     unsigned idle_rounds; /* since then, with no work between */
     bool armed, borrowed, stopped;
     leat_loop *next_held;
-    struct table futures; /* every future that is adopted and has not ended */
+    struct table futures; /* those adopted and not ended; read it through loop_futures */
 
-    _Atomic uint64_t balance; /* with `posted`, the number pending; it may wrap below zero */
+    /* Futures that the holder has adopted, which numbers them, and has published. One that came
+     * through the inbox, or is a part of another, counts as published once more when adopted. */
+    _Atomic uint64_t adopted, published;
+    void (*file_stragglers)(leat_loop *loop); /* completes the table; see future_submit_unfiled */
     uint32_t search_start;
     uint32_t sources_added;
     struct list coroutines;
@@ -91,6 +96,14 @@ static inline void loop_enter(leat_loop *loop)
 {
     if (unlikely(!inbox_quiet(&loop->inbox)))
         loop_catch_up(loop);
+}
+
+/* The table of futures, with none left out. */
+static inline const struct table *loop_futures(leat_loop *loop)
+{
+    if (loop->file_stragglers)
+        loop->file_stragglers(loop);
+    return &loop->futures;
 }
 
 static inline void loop_schedule(leat_loop *loop, struct task *task, void (*run)(struct task *task))

@@ -5,30 +5,27 @@
 #ifndef LEAT_RUNTIME_PLAIN_H
 #define LEAT_RUNTIME_PLAIN_H
 
+#include <string.h>
+
 #include "runtime/future.h"
 
-static inline void loop_add_pending(leat_loop *loop, int64_t change)
+/* For a count that only the holder writes. */
+static inline uint64_t count_one(_Atomic uint64_t *count)
 {
-    store_release(&loop->balance, load_relaxed(&loop->balance) + (uint64_t)change);
-}
+    uint64_t value = load_relaxed(count) + 1;
 
-/* The count of submits doubles as the holder's serial. */
-static inline uint64_t loop_next_serial(leat_loop *loop)
-{
-    return ++loop->counters[COUNTER_LOOP_SUBMITS];
+    store_release(count, value);
+    return value;
 }
 
 /* Leaves the public results alone. */
 static inline void future_make_pending(struct future *future, leat_loop *loop, uint64_t serial,
-                                       enum future_phase phase, uint32_t slot)
+                                       enum future_phase phase)
 {
     future->phase = (uint8_t)phase;
-    future->cancel_status = 0;
-    future->result = 0;
-    future->reason = NULL;
-    future->group = NULL;
-    future->parked = NULL;
-    store_relaxed(&future->slot, slot);
+    memset(&future->cancel_status, 0,
+           offsetof(struct future, arguments) - offsetof(struct future, cancel_status));
+    store_relaxed(&future->slot, TABLE_NONE);
     store_relaxed(&future->loop, loop);
     store_release(&future->serial, serial); /* pairs with the load in cancel_remotely */
     store_release(&future->status, LEAT_PENDING);
@@ -44,48 +41,66 @@ static inline void future_store_status(struct future *future, leat_loop *loop, i
         waiters_notify(&loop->waiters, future);
 }
 
-static inline bool future_is_plain(leat_loop *loop, const struct future *future)
+static inline bool loop_is_plain(leat_loop *loop)
 {
-    return likely(loop_is_mine(loop)) && likely(future_status(future) != LEAT_PENDING) &&
-           likely(!future->extras) && likely(!load_relaxed(&loop->closing)) &&
+    return likely(load_relaxed(&loop->submitter) == &this_thread) &&
            likely(inbox_quiet(&loop->inbox));
 }
 
-/* A plain submit of an operation that has now started. The loop's table must have room. */
-static inline leat_future *future_submit_started(leat_loop *loop, struct future *future)
+static inline bool future_is_plain(leat_loop *loop, const struct future *future)
 {
-    loop_add_pending(loop, 1);
-    future_make_pending(future, loop, loop_next_serial(loop), FUTURE_STARTED,
-                        table_put(&loop->futures, future));
+    return loop_is_plain(loop) && likely(future_status(future) != LEAT_PENDING) &&
+           likely(!future->extras);
+}
+
+/* A plain submit of an operation that has now started, and that most often ends before anyone looks
+ * for it. It stays out of the loop's table until the loop's `file_stragglers` is called. */
+static inline leat_future *future_submit_unfiled(leat_loop *loop, struct future *future)
+{
+    future_make_pending(future, loop, count_one(&loop->adopted), FUTURE_STARTED);
     return future_public(future);
 }
+
+static inline bool future_is_filed(const struct future *future)
+{
+    return load_relaxed(&future->slot) != TABLE_NONE;
+}
+
+leat_future *future_call_back_later(leat_loop *loop, struct future *future);
 
 /* A plain submit of an operation that has succeeded already. */
 static inline leat_future *future_submit_finished(leat_loop *loop, struct future *future)
 {
-    uint64_t serial = loop_next_serial(loop);
 
-    if (likely(!future->callback)) {
-        store_relaxed(&future->loop, loop);
-        store_release(&future->status, 0);
-    } else {
-        loop_add_pending(loop, 1);
-        future_make_pending(future, loop, serial, FUTURE_ENDED, TABLE_NONE);
-        future_call_back(future, 0);
-    }
+    if (unlikely(future->callback))
+        return future_call_back_later(loop, future);
+    store_relaxed(&future->loop, loop);
+    store_release(&future->status, 0);
     return future_public(future);
 }
 
-/* future_end with status 0. */
-static inline void future_succeed(struct future *future, leat_loop *loop)
+/* Submits and awaits a future on the caller's stack. Where it could not be awaited, it is not
+ * submitted either. */
+static ALWAYS_INLINE int await_new(leat_loop *loop, struct future *future,
+                                   leat_future *(*submit)(leat_loop *loop, struct future *future))
 {
-    if (unlikely(future->extras | (uintptr_t)future->callback | (uintptr_t)future->group |
-                 (uintptr_t)future->parked)) {
+    if (unlikely(this_thread.polling) && await_check_caller() < 0)
+        return -EDEADLK;
+    if (likely(loop))
+        submit(loop, future);
+    else
+        future_submit(loop, future);
+    return future_status(future) == 0 ? 0 : leat_await(future_public(future));
+}
+
+/* future_end with status 0, for a future that is not filed. */
+static inline void future_succeed_unfiled(struct future *future, leat_loop *loop)
+{
+    if (unlikely((uintptr_t)future->callback | (uintptr_t)future->parked)) {
         future_end(future, 0, NULL);
         return;
     }
-    table_remove(&loop->futures, load_relaxed(&future->slot));
-    loop_add_pending(loop, -1);
+    count_one(&loop->published);
     future_store_status(future, loop, 0);
 }
 

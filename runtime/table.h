@@ -17,24 +17,16 @@ struct table {
 bool table_grow(struct table *table);
 void table_destroy(struct table *table);
 
-static inline bool table_has_room(const struct table *table)
+/* Returns TABLE_NONE when memory is out. */
+static inline uint32_t table_add(struct table *table, void *item)
 {
-    return table->first_free != table->size;
-}
+    if (unlikely(table->first_free == table->size) && !table_grow(table))
+        return TABLE_NONE;
 
-/* There must be room. */
-static inline uint32_t table_put(struct table *table, void *item)
-{
     uint32_t index = table->first_free;
     table->first_free = (uint32_t)(table->slots[index] >> 1);
     table->slots[index] = (uintptr_t)item;
     return index;
-}
-
-/* Returns TABLE_NONE when memory is out. */
-static inline uint32_t table_add(struct table *table, void *item)
-{
-    return likely(table_has_room(table)) || table_grow(table) ? table_put(table, item) : TABLE_NONE;
 }
 
 static inline void table_remove(struct table *table, uint32_t index)

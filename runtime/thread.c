@@ -53,6 +53,7 @@ bool thread_take(leat_loop *loop)
         !atomic_compare_exchange_strong(&loop->holder, &nobody, thread))
         return false;
     thread_register(thread);
+    store_relaxed(&loop->submitter, load_relaxed(&loop->closing) ? NULL : thread);
     loop->borrowed = false;
     loop->next_held = thread->held;
     thread->held = loop;
@@ -75,6 +76,7 @@ void thread_give_up(leat_loop *loop)
     while (*link != loop)
         link = &(*link)->next_held;
     *link = loop->next_held;
+    store_relaxed(&loop->submitter, NULL);
     waiters_hand_over(loop);
 }
 

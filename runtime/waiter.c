@@ -50,7 +50,7 @@ static void wake(struct waiter *waiter)
         syscall(SYS_futex, &waiter->woken, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
-NOINLINE void waiters_notify(struct waiters *waiters, const void *future)
+void waiters_notify(struct waiters *waiters, const void *future)
 {
     /* Pairs with the fence in waiter_want_wake: it sees the status, or we see the waiter. */
     full_fence();

@@ -45,7 +45,7 @@ void waiters_init(struct waiters *waiters);
 void waiters_destroy(struct waiters *waiters);
 
 /* Wakes those that wait for `future`, which is only compared, never read. */
-void waiters_notify(struct waiters *waiters, const void *future);
+COLD void waiters_notify(struct waiters *waiters, const void *future);
 
 /* Leaves the loop unheld, and wakes one waiting thread to take it over. */
 void waiters_hand_over(leat_loop *loop);

@@ -70,8 +70,10 @@ static bool meet(struct ending *ending)
 {
     leat_world *world = ending->world;
 
-    for (int i = 0; i < world->job.loops; i++)
+    for (int i = 0; i < world->job.loops; i++) {
         loop_enter(world->loops[i]);
+        world->loops[i]->net->finalizing = true;
+    }
     leat_submit(world->loops[0], collective_prep_finalize(&ending->barrier));
     idle_poll_until(meeting_is_over, ending, NEVER);
     return leat_test(&ending->barrier) == 0 && every_loop(world, has_seen_no_death);

@@ -27,7 +27,7 @@ static struct self *self_of(const struct link *link)
 
 static int deliver(struct self *self, int budget)
 {
-    int count = ring_deliver(&self->in, &self->link, budget);
+    int count = ring_has_frame(&self->in) ? ring_deliver(&self->in, &self->link, budget) : 0;
 
     if (count && self->blocked) {
         self->blocked = false;
@@ -84,6 +84,7 @@ static int self_connect(struct transport *transport, int peer, struct link **lin
     self->link = (struct link){.ops = &self_transport,
                                .mine = &ring->words,
                                .theirs = &ring->words,
+                               .ring = &self->out,
                                .direct = true,
                                .tsan_word = self};
     source_add(self->loop, &self->source, &source_ops);

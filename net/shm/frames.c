@@ -11,7 +11,7 @@
 #include "net/shm/state.h"
 #include "runtime/sanitizer.h"
 
-enum { QUIET_POLLS_TO_RETIRE = 4096, SLOTS_AHEAD = 3 };
+enum { QUIET_POLLS_TO_RETIRE = 4096 };
 
 /* A full socket has wake-ups enough, and a closed one shows in its own way. */
 static void wake(struct shm_link *link, int socket)
@@ -30,57 +30,40 @@ static bool has_drained(const struct shm_link *link)
     return load_relaxed(&link->out.ring->consumed) != link->blocked_at;
 }
 
-/* Returns true, so that shm_send can end with it. */
-static NOINLINE bool ring_doorbell(struct shm_link *link)
+void shm_ring_doorbell(struct link *base)
 {
+    struct shm_link *link = shm_link_of(base);
     uint32_t bell = atomic_exchange(&link->out.ring->doorbell, 0);
 
     if (!bell)
-        return true;
+        return;
     /* Until the peer's hello has been read, its board is unknown. */
     if (link->arena) {
         _Atomic uint64_t *board = (_Atomic uint64_t *)(link->arena + link->board_offset);
         if (!(atomic_fetch_or(board, UINT64_C(1) << (bell - 1) % BOARD_BELLS) & BOARD_ASLEEP))
-            return true;
+            return;
     }
     wake(link, link->out_socket);
-    return true;
-}
-
-/* The fence waits for the slot's line, so in a burst the lines ahead are fetched early. A lone
- * frame does not do so: the consumer would then miss on the line that it looks at next. */
-static ALWAYS_INLINE bool after_write(struct shm_link *link)
-{
-    struct ring *ring = link->out.ring;
-
-    if (likely(link->sent_in_round == link->shm->round))
-        prefetch_for_write(&ring->slots[(link->out.slot + SLOTS_AHEAD) % RING_SLOTS]);
-    link->sent_in_round = link->shm->round;
-    full_fence(); /* pairs with the fence in retire */
-    return likely(!load_relaxed(&ring->doorbell)) || ring_doorbell(link);
-}
-
-static NOINLINE bool send_any(struct shm_link *link, struct frame frame, const void *body)
-{
-    if (!link->dialled)
-        return false;
-    if (ring_write(&link->out, frame, body))
-        return after_write(link);
-    if (list_empty(&link->blocked_node)) {
-        link->blocked_at = link->out.consumed;
-        list_append(&link->shm->blocked, &link->blocked_node);
-    }
-    return false;
 }
 
 bool shm_send(struct link *base, struct frame frame, const void *body)
 {
     struct shm_link *link = shm_link_of(base);
 
+    if (unlikely(!link->dialled))
+        return false;
     tsan_release(base->tsan_word);
-    if (unlikely(!ring_write_short(&link->out, frame, body)))
-        return send_any(link, frame, body);
-    return after_write(link);
+    ring_look_ahead(&link->out, link->shm->loop->round);
+    if (likely(ring_write(&link->out, frame, body))) {
+        if (unlikely(ring_wants_doorbell(&link->out)))
+            shm_ring_doorbell(base);
+        return true;
+    }
+    if (list_empty(&link->blocked_node)) {
+        link->blocked_at = link->out.consumed;
+        list_append(&link->shm->blocked, &link->blocked_node);
+    }
+    return false;
 }
 
 static NOINLINE int poll_blocked(struct shm *shm)
@@ -119,7 +102,7 @@ static int deliver(struct shm_link *link, int budget)
 
 void shm_drain(struct shm_link *link)
 {
-    if (link->in.ring)
+    if (link->in.ring && ring_has_frame(&link->in))
         deliver(link, RING_SLOTS);
 }
 
@@ -144,7 +127,7 @@ void shm_heat(struct shm_link *link)
 static NOINLINE bool retire(struct shm_link *link)
 {
     store_relaxed(&link->in.ring->doorbell, link->bell + 1);
-    full_fence(); /* pairs with the fence in after_write */
+    full_fence(); /* pairs with the fence in ring_publish */
     if (ring_has_frame(&link->in)) {
         store_relaxed(&link->in.ring->doorbell, 0);
         link->quiet_polls = 0;
@@ -174,7 +157,6 @@ static int shm_poll(struct source *source, int budget)
     struct shm *shm = CONTAINER_OF(source, struct shm, source);
     int did = 0;
 
-    shm->round++;
     if (unlikely(load_relaxed(shm->board)))
         answer_bells(shm);
     LIST_FOR_EACH (node, &shm->hot) {

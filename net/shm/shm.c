@@ -87,6 +87,7 @@ static int create_ring(struct shm_link *link)
         return -ENOMEM;
     link->out = ring_create(ring, buffer_size);
     link->link.mine = &ring->words;
+    link->link.ring = &link->out;
     return 0;
 }
 
@@ -138,6 +139,7 @@ const struct transport_ops shm_transport = {
     .connect = shm_connect,
     .disconnect = shm_disconnect,
     .send = shm_send,
+    .ring_doorbell = shm_ring_doorbell,
     .refresh = shm_refresh,
     .view = shm_view,
     .copy = shm_copy,

@@ -20,7 +20,7 @@ enum { BOARD_BELLS = 63 };
 struct shm {
     struct source source;
     _Atomic uint64_t *board; /* in the arena */
-    unsigned round;
+
     struct list hot;     /* links whose incoming ring is polled directly */
     struct list blocked; /* links whose outgoing ring was found full */
 
@@ -43,7 +43,7 @@ struct shm_link {
     struct ring_end out, in; /* `in.ring` is NULL until the peer's hello */
     struct list in_node;     /* among the hot or the retired */
     unsigned quiet_polls;
-    unsigned sent_in_round;
+
     unsigned bell;
     bool dialled; /* our hello has gone */
     struct list blocked_node;
@@ -81,6 +81,7 @@ static inline size_t shm_ring_bytes(uint32_t buffer_size)
 
 extern const struct source_ops shm_source_ops;
 bool shm_send(struct link *base, struct frame frame, const void *body);
+void shm_ring_doorbell(struct link *base);
 void shm_refresh(struct link *base);
 /* Has the link's incoming ring polled directly. */
 void shm_heat(struct shm_link *link);

@@ -24,7 +24,7 @@ Test(bad_input, a_null_loop_or_world_is_invalid)
     require_eq(leat_acquire(NULL), -EINVAL);
     require_eq(leat_release(NULL), -EINVAL);
     require_eq(leat_add_source(NULL, idle_source, NULL, -1), -EINVAL);
-    require_eq(leat_counter(NULL, "loop.submits", &value), -EINVAL);
+    require_eq(leat_counter(NULL, "loop.callbacks", &value), -EINVAL);
     require_eq(leat_send(NULL, 0, 0, NULL, 0), -EINVAL);
     require_eq(leat_recv(NULL, 0, 0, NULL, 0), -EINVAL);
     require_eq(leat_pending(NULL), 0);
@@ -160,7 +160,7 @@ WorldTest(error, a_failed_group_gives_its_members_cause)
     require_error("body");
 }
 
-WorldTest(counter, counts_submits_and_callbacks_for_each_loop, .loops = 2)
+WorldTest(counter, counts_callbacks_and_remote_submits_for_each_loop, .loops = 2)
 {
     uint64_t value;
     leat_future f;
@@ -168,7 +168,6 @@ WorldTest(counter, counts_submits_and_callbacks_for_each_loop, .loops = 2)
     run(call_returning(&f, 0));
     leat_await(leat_submit(spare, &f));
     poll_until_done(leat_submit(loop, then_note(&f, 'a')));
-    require_eq(counter("loop.submits"), 2);
     require_eq(counter("loop.callbacks"), 1);
     require_eq(counter("loop.remote_submits"), 0);
     require_eq(leat_acquire(spare), 0);
@@ -183,7 +182,7 @@ WorldTest(counter, an_unknown_name_is_refused_and_named)
     require_eq(leat_counter(loop, "loop.submit", &value), -ENOENT);
     require_error("loop.submit");
     require_eq(leat_counter(loop, NULL, &value), -EINVAL);
-    require_eq(leat_counter(loop, "loop.submits", NULL), -EINVAL);
+    require_eq(leat_counter(loop, "loop.callbacks", NULL), -EINVAL);
 }
 
 static const char *dump(void)
@@ -241,7 +240,7 @@ WorldTest(dump, stays_short_however_much_is_pending)
 
     const char *text = dump();
     require_in(text, "10000");
-    require_in(text, "loop.submits");
+    require_in(text, "loop.callbacks");
     for (int i = 0; i < LENGTH(f); i++)
         leat_cancel(&f[i]);
 }

@@ -20,7 +20,7 @@ static void try_the_holders_calls(void *arg)
     require_eq(leat_arm(loop), -EPERM);
     require_eq(leat_release(loop), -EPERM);
     require_eq(leat_add_source(loop, idle_source, NULL, -1), -EPERM);
-    require_eq(leat_counter(loop, "loop.submits", &value), -EPERM);
+    require_eq(leat_counter(loop, "loop.callbacks", &value), -EPERM);
     require_eq(leat_acquire(loop), -EBUSY);
     require_eq(leat_finalize(world), -EBUSY);
     require_eq(leat_pending(loop), 1);
