@@ -79,10 +79,12 @@ Test(frame, fields_come_out_as_they_went_in)
 Test(frame, a_place_that_wraps_is_refused)
 {
     cr_assert(DECODE(FRAME_ANNOUNCE, announce_body, .length = 9, .place = {8, OUTSIDE_ARENA}));
-    cr_assert_not(DECODE(FRAME_ANNOUNCE, announce_body, .length = 9, .place = {UINT64_MAX - 7}));
+    cr_assert_not(
+        DECODE(FRAME_ANNOUNCE, announce_body, .length = 9, .place.address = UINT64_MAX - 7));
     cr_assert_not(DECODE(FRAME_ANNOUNCE, announce_body, .length = 9, .place = {8, INT64_MAX}));
     cr_assert_not(DECODE(FRAME_ANNOUNCE, announce_body, .length = UINT64_MAX));
-    cr_assert_not(DECODE(FRAME_HELP, help_body, .place = {UINT64_MAX}, .length = 9, .chunk = 1));
+    cr_assert_not(
+        DECODE(FRAME_HELP, help_body, .place.address = UINT64_MAX, .length = 9, .chunk = 1));
 }
 
 Test(frame, numbers_out_of_their_range_are_refused)

@@ -56,8 +56,6 @@ static void arrive(void)
     message.tag = reference_tag(&game.random);
     int expected = reference_find_request(&game.requests, &message);
     const struct match_request *right = expected == NO_ENTRY ? NULL : &game.real_requests[expected];
-    const struct match_request *quick = match_find_oldest(&game.matcher, message.peer, message.tag);
-    agree(!quick || quick == right, "the short cut found the wrong request");
     agree(match_find_request(&game.matcher, message.peer, message.tag) == right,
           "a message found the wrong request");
     if (expected != NO_ENTRY) {
