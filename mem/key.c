@@ -8,14 +8,15 @@
 
 enum { KEY_VERSION = 1 };
 
+/* The multipliers are odd, so a change to any one word changes the sum. */
 static uint64_t check_of(const struct key *key, uint64_t salt)
 {
-    uint64_t words[7], sum = salt;
+    uint64_t words[7];
 
     memcpy(words, key, sizeof words);
-    for (unsigned i = 0; i < COUNT_OF(words); i++)
-        sum += (words[i] ^ words[i] >> 32) * (UINT64_C(0x9e3779b97f4a7c15) * (2 * i + 1));
-    return sum;
+    return salt + words[0] * 0x2545f491 + words[1] * 0x4f6cdd1d + words[2] * 0x1ce4e5b9 +
+           words[3] * 0x133111eb + words[4] * 0x7f4a7c15 + words[5] * 0x27d4eb2f +
+           words[6] * 0x165667b1;
 }
 
 void leat_region_key(const leat_region *region, leat_key *key)

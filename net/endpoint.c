@@ -132,15 +132,14 @@ int endpoint_accept(struct station *station, int peer, struct link **link)
 }
 
 /* Returns false for a frame that makes no sense. */
-static bool dispatch(struct endpoint *endpoint, struct frame frame, const char *body)
+static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, const char *body)
 {
     union frame_fields fields;
 
     if (!frame_decode(frame, body, &fields))
         return false;
     switch ((enum frame_type)frame.type) {
-    case FRAME_EAGER:
-        return receive_on_eager(endpoint, frame, body);
+
     case FRAME_ANNOUNCE:
         return receive_on_announce(endpoint, frame, &fields.announce);
     case FRAME_WITHDRAW:
@@ -179,7 +178,12 @@ static bool dispatch(struct endpoint *endpoint, struct frame frame, const char *
 
 NOINLINE void endpoint_deliver(struct endpoint *endpoint, struct frame frame, const void *body)
 {
-    if (!endpoint->status && !dispatch(endpoint, frame, body))
+    if (unlikely(endpoint->status))
+        return;
+
+    /* An eager frame has no fields to decode. */
+    bool eager = frame.type == FRAME_EAGER && frame.lane < LANES && frame.length <= FRAME_MAX_BODY;
+    if (!(eager ? receive_on_eager(endpoint, frame, body) : dispatch(endpoint, frame, body)))
         endpoint_fail(endpoint, -EPROTO);
 }
 

@@ -78,7 +78,8 @@ static void take_announced(struct endpoint *endpoint, struct receive *receive, u
 
 static struct receive *find_request(const struct endpoint *endpoint, struct frame frame)
 {
-    receive_file_stragglers(endpoint->net->station.loop);
+    if (!list_empty(&endpoint->net->matchers[LANE_TAGGED].fresh))
+        receive_file_stragglers(endpoint->net->station.loop);
     struct match_request *request =
         match_find_request(&endpoint->net->matchers[frame.lane], endpoint->peer, frame.word);
 

@@ -16,7 +16,8 @@ static int longest_run(const struct ring_end *end, const struct endpoint *endpoi
 }
 
 /* Does what endpoint_deliver would, for as long as each frame is a short tagged message that fits
- * the oldest receive. The books are kept once for the whole run. Returns its length. */
+ * the oldest receive. The books are kept once for the whole run. No request may have been passed.
+ * Returns its length. */
 static int deliver_in_order(struct ring_end *end, struct link *link, int budget)
 {
     struct endpoint *endpoint = link->endpoint;
@@ -28,7 +29,7 @@ static int deliver_in_order(struct ring_end *end, struct link *link, int budget)
     uint32_t position = end->slot, last = position + (uint32_t)limit;
     size_t bytes = 0;
 
-    if (unlikely(endpoint->status || matcher->passed || limit <= 0))
+    if (unlikely(endpoint->status || limit <= 0))
         return 0;
     do {
         const struct ring_slot *slot = &slots[position % RING_SLOTS];
@@ -81,10 +82,11 @@ static NOINLINE void deliver_one(struct ring_end *end, struct link *link)
 
 int ring_deliver(struct ring_end *end, struct link *link, int budget)
 {
+    const struct matcher *matcher = &link->endpoint->net->matchers[LANE_TAGGED];
     int count = 0;
 
     do {
-        int run = deliver_in_order(end, link, budget - count);
+        int run = unlikely(matcher->passed) ? 0 : deliver_in_order(end, link, budget - count);
         if (!run)
             deliver_one(end, link);
         count += run ? run : 1;

@@ -9,6 +9,7 @@
 #include "net/direct.h"
 #include "net/outbox.h"
 #include "net/transfer.h"
+#include "runtime/plain.h"
 
 enum { NOT_DIRECTLY = 1 };
 
@@ -148,6 +149,42 @@ static bool check_request(struct future *future, struct key *key)
     return false;
 }
 
+/* Every loop of this rank can reach the region itself. */
+static int peer_to_use(const struct net *net, const struct key *key)
+{
+    return peer_rank(key->owner) == net->station.job->rank ? net->station.peer : key->owner;
+}
+
+static void count_access(struct net *net, enum direction direction)
+{
+    net_count(net, direction == FROM_PEER ? COUNTER_NET_GETS : COUNTER_NET_PUTS, 1);
+}
+
+/* A short direct copy that succeeds never becomes pending. It checks the region's own record, and
+ * where it fails the general path says why. */
+static leat_future *access_submit(leat_loop *loop, struct future *future)
+{
+    struct access *access = access_of(future);
+    struct net *net = loop->net;
+    struct key key;
+
+    if (!future_is_plain(loop, future) || !buffer_is_plain(access->data, access->length) ||
+        access->length > loop->settings->copy_chunk || !access->key ||
+        !key_decode(access->key, net->station.memory->key_salt, &key))
+        return future_submit(loop, future);
+
+    int peer = peer_to_use(net, &key);
+    const struct recent_endpoint *recent = endpoint_recent(net, peer);
+    if (recent->peer != peer || copy_directly(recent->endpoint, &key, access->direction,
+                                              access->offset, access->data, access->length) != 0)
+        return future_submit(loop, future);
+    count_access(net, access->direction);
+    future->peer = key.owner;
+    future->tag = 0;
+    future->length = access->length;
+    return future_submit_finished(loop, future);
+}
+
 static void access_start(struct future *future)
 {
     const struct access *access = access_of(future);
@@ -157,16 +194,14 @@ static void access_start(struct future *future)
     if (!check_request(future, &key))
         return;
 
-    /* Every loop of this rank can reach the region itself. */
-    bool local = peer_rank(key.owner) == net->station.job->rank;
-    struct endpoint *endpoint = endpoint_for(future, local ? net->station.peer : key.owner);
+    struct endpoint *endpoint = endpoint_for(future, peer_to_use(net, &key));
     if (!endpoint)
         return;
     if (endpoint->status) {
         endpoint_end_future(endpoint, future, false);
         return;
     }
-    net_count(net, access->direction == FROM_PEER ? COUNTER_NET_GETS : COUNTER_NET_PUTS, 1);
+    count_access(net, access->direction);
 
     bool is_short = access->length <= net->station.loop->settings->copy_chunk;
     int status = is_short ? copy_directly(endpoint, &key, access->direction, access->offset,
@@ -206,10 +241,12 @@ static const struct operation operations[] = {
     [FROM_PEER] = {.name = "get",
                    .waits_for = "its bytes to be copied",
                    .start = access_start,
+                   .submit = access_submit,
                    .describe = access_describe},
     [TO_PEER] = {.name = "put",
                  .waits_for = "its bytes to be copied",
                  .start = access_start,
+                 .submit = access_submit,
                  .describe = access_describe},
 };
 
