@@ -5,6 +5,7 @@
  * instance that watches for nothing else keeps that order until it is asked. */
 #include "tools/run/blame.h"
 
+#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,10 +34,11 @@ bool blame_has_all_evidence(const struct ranks *ranks)
     return true;
 }
 
-/* A rank that has lost a peer usually exits, whereas a signal usually has a cause of its own. */
+/* A rank that has lost a peer usually exits or aborts, whereas any other signal usually has a cause
+ * of its own. */
 static int guilt(const struct rank *rank)
 {
-    if (WIFSIGNALED(rank->wait_status))
+    if (WIFSIGNALED(rank->wait_status) && WTERMSIG(rank->wait_status) != SIGABRT)
         return 2;
     return rank->wait_status != 0;
 }

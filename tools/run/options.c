@@ -22,7 +22,8 @@ static const char help[] =
     "Each rank finds LEAT_RANK and LEAT_RANKS in its environment. Rank 0 gets standard input.\n"
     "SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1 and SIGUSR2 are passed on to every rank.\n"
     "\n"
-    "The exit status is that of the first rank to fail, or 128 plus the signal that killed it.\n"
+    "The exit status is that of the rank that ended the job, or 128 plus the signal that killed "
+    "it.\n"
     "leat-run's own are 2 for a bad command line, 125 if the job could not be set up, 126 if\n"
     "PROGRAM could not be run, and 127 if it was not found.\n";
 
