@@ -5,6 +5,7 @@
 #include "runtime/idle.h"
 
 enum { NONE_YET = -ETIMEDOUT };
+#define STAY (100 * MILLISECOND)
 
 static int wait_in_coroutine(leat_future *const *futures, int count, int64_t deadline)
 {
@@ -49,6 +50,29 @@ static int poll_and_sleep(struct waiter *waiter, const struct settings *settings
     }
 }
 
+static bool runs_only_own_coroutines(void *loop)
+{
+    return !coroutines_of_others(loop);
+}
+
+/* A coroutine that began on a borrowed loop can run on no other thread. So the borrower sees those
+ * of other threads through, for as long as anyone else is waiting on that loop. */
+static COLD void stay_for_others(leat_loop *loop, int64_t deadline)
+{
+    while (clock_now() < deadline) {
+        int64_t look_again = clock_after(STAY);
+        if (idle_poll_until(runs_only_own_coroutines, loop,
+                            look_again < deadline ? look_again : deadline))
+            return;
+        if (load_acquire(&loop->waiters.visitors) <= 1)
+            break;
+    }
+    log_write(
+        &loop->log, LOG_WARN,
+        "an await borrowed this loop and began another thread's coroutine, so its thread keeps "
+        "the loop until that ends; give a loop that runs coroutines a holder of its own");
+}
+
 static int wait_in_thread(leat_future *const *futures, int count, int64_t deadline)
 {
     struct waiter waiter;
@@ -60,6 +84,9 @@ static int wait_in_thread(leat_future *const *futures, int count, int64_t deadli
     const leat_loop *loop = waiter.link_count ? waiter.links[0].loop : this_thread.held;
     int index = loop ? poll_and_sleep(&waiter, loop->settings, deadline)
                      : futures_first_complete(futures, count);
+    for (int i = 0; i < waiter.link_count; i++)
+        if (loop_is_mine(waiter.links[i].loop) && coroutines_of_others(waiter.links[i].loop))
+            stay_for_others(waiter.links[i].loop, deadline);
     waiter_end(&waiter);
     if (unlikely(this_thread.keeps_borrowed))
         thread_return_borrowed();
@@ -81,6 +108,14 @@ int await_check_caller(void)
         return error_set(-EDEADLK, "await: not allowed inside a callback; use leat_then, or run "
                                    "the code as a coroutine");
     return 0;
+}
+
+/* A coroutine yields first: retrying what fails at once must not keep the loop from running. */
+static COLD void report_failure(const struct future *future, int status)
+{
+    if (this_thread.coroutine)
+        leat_yield(NULL);
+    future_report(future, status);
 }
 
 static int check_future(const struct future *future)
@@ -110,7 +145,7 @@ NOINLINE int leat_await_for(leat_future *f, int64_t timeout)
         status = future_status(future);
     }
     if (unlikely(status < 0))
-        future_report(future, status);
+        report_failure(future, status);
     return status;
 }
 
@@ -161,6 +196,6 @@ int leat_await_any(leat_future *const *futures, int count, int64_t timeout)
     if (index == NONE_YET)
         return error_set(-ETIMEDOUT, "leat_await_any: no future completed in time");
     if (index >= 0 && future_status(future_of(futures[index])) < 0)
-        future_report(future_of(futures[index]), future_status(future_of(futures[index])));
+        report_failure(future_of(futures[index]), future_status(future_of(futures[index])));
     return index;
 }

@@ -35,6 +35,7 @@ struct coroutine {
 struct body {
     leat_body *function;
     void *arg;
+    const struct thread *submitter;
     struct coroutine *coroutine; /* NULL until its first turn */
 };
 
@@ -68,7 +69,9 @@ static void retire(struct coroutine *coroutine, int result)
 
     list_remove(&coroutine->node);
     tsan_fiber_destroy(coroutine->fiber);
-    stack_return(&coroutine->loop->stacks, coroutine->stack);
+    /* Futures on a dropped one's stack may still be pending, so that stack is never used again. */
+    if (!coroutine->dropped)
+        stack_return(&coroutine->loop->stacks, coroutine->stack);
     future_return(future, result);
 }
 
@@ -117,8 +120,9 @@ static void on_first_turn(struct task *task)
     struct future *future = CONTAINER_OF(task, struct future, task);
     leat_loop *loop = future_loop(future);
 
-    if (future->cancel_status) {
-        future_end(future, -ECANCELED, NULL);
+    if (future->cancel_status || loop->sheds_coroutines) {
+        future_end(future, -ECANCELED,
+                   future->cancel_status ? NULL : "its loop's thread was ending");
         return;
     }
     loop->counters[COUNTER_COROUTINE_STACKS_CREATED] += !loop->stacks.count;
@@ -141,6 +145,12 @@ static void on_first_turn(struct task *task)
     list_append(&loop->coroutines, &coroutine->node);
     loop->counters[COUNTER_COROUTINE_STARTS]++;
     on_turn(&coroutine->turn);
+}
+
+static void coroutine_claim(struct future *future, unsigned depth)
+{
+    (void)depth;
+    body_of(future)->submitter = &this_thread;
 }
 
 static void coroutine_start(struct future *future)
@@ -168,6 +178,7 @@ static const struct operation coroutine_operation = {
     .waits_for = "its body to return",
     .start = coroutine_start,
     .cancel = coroutine_cancel,
+    .claim = coroutine_claim,
 };
 
 leat_future *leat_prep_coroutine(leat_future *f, leat_body *body, void *arg)
@@ -272,6 +283,14 @@ void leat_yield(leat_loop *loop)
     }
 }
 
+bool coroutines_of_others(const leat_loop *loop)
+{
+    LIST_FOR_EACH (node, &loop->coroutines)
+        if (body_of(CONTAINER_OF(node, struct coroutine, node)->future)->submitter != &this_thread)
+            return true;
+    return false;
+}
+
 static bool none_left(void *arg)
 {
     return list_empty(&((leat_loop *)arg)->coroutines);
@@ -279,20 +298,21 @@ static bool none_left(void *arg)
 
 void coroutines_finish(leat_loop *loop)
 {
-    /* Again and again, since those that are left may start others. */
-    for (int64_t end = clock_after(FINISH_GRACE); !none_left(loop);) {
-        bool patient = clock_now() < end;
-        loop_enter(loop);
+    loop_enter(loop);
+    loop->sheds_coroutines = true;
+    LIST_FOR_EACH (node, &loop->coroutines)
+        future_cancel(CONTAINER_OF(node, struct coroutine, node)->future, -ECANCELED);
+
+    for (int64_t grace = FINISH_GRACE; !idle_poll_until(none_left, loop, clock_after(grace));) {
+        grace = 10 * MILLISECOND;
         LIST_FOR_EACH (node, &loop->coroutines) {
             struct coroutine *coroutine = CONTAINER_OF(node, struct coroutine, node);
-            future_cancel(coroutine->future, -ECANCELED);
-            /* One that awaits lends its stack to a future, so only one that yields is dropped. */
-            if (!patient && !coroutine->waiter && !coroutine->dropped) {
-                log_write(&loop->log, LOG_WARN,
-                          "a cancelled coroutine keeps yielding and has not returned; dropping it");
-                coroutine->dropped = true;
-            }
+            /* One that awaits is held up by something that will end. */
+            if (coroutine->waiter || coroutine->dropped)
+                continue;
+            log_write(&loop->log, LOG_WARN,
+                      "a cancelled coroutine keeps yielding and has not returned; dropping it");
+            coroutine->dropped = true;
         }
-        idle_poll_until(none_left, loop, clock_after(10 * MILLISECOND));
     }
 }

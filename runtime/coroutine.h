@@ -3,6 +3,7 @@
 #define LEAT_RUNTIME_COROUTINE_H
 
 #include "leat.h"
+#include "runtime/compiler.h"
 
 struct coroutine;
 
@@ -14,8 +15,11 @@ void coroutine_wake(struct coroutine *coroutine);
 int coroutine_wait(struct coroutine *coroutine, leat_future *const *futures, int count,
                    int64_t deadline);
 
-/* Cancels the loop's unfinished coroutines and polls until they have returned. Any that go on for
- * seconds are dropped where they stand. */
+/* Whether the loop has an unfinished coroutine that another thread submitted. */
+bool coroutines_of_others(const leat_loop *loop);
+
+/* Cancels the loop's unfinished coroutines and polls until they have returned. No other begins
+ * until the loop has a new holder. Any that go on for seconds are dropped where they stand. */
 void coroutines_finish(leat_loop *loop);
 
 #endif

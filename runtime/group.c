@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #include "runtime/future.h"
+#include "runtime/peer.h"
 
 enum group_rule { ALL, CHAIN, RACE };
 enum { MAX_DEPTH = 64 };
@@ -26,6 +27,7 @@ struct group {
     bool decided; /* there is a first error or a winner */
     int status;
     const char *reason;
+    int decider, decider_peer; /* that member's index, or -1, and its peer */
 };
 
 FUTURE_ARGUMENTS(group_of, struct group);
@@ -66,7 +68,8 @@ static void group_claim(struct future *future, unsigned depth)
 {
     struct group *group = group_of(future);
 
-    *group = (struct group){.members = group->members, .count = group->count, .rule = group->rule};
+    *group = (struct group){
+        .members = group->members, .count = group->count, .rule = group->rule, .decider = -1};
     if (group->count < 0 || (group->count && !group->members))
         group->fault = "the count is negative or the members are NULL";
     else if (group->rule == RACE && !group->count)
@@ -163,17 +166,19 @@ static void schedule_step(struct future *future)
     loop_schedule(future_loop(future), &future->task, on_step);
 }
 
-static void crown(struct future *future, const struct future *member, int status)
+static void decide_by(struct future *future, const struct future *member, int status)
 {
     struct group *group = group_of(future);
-    int index = 0;
 
-    while (member_at(group, index) != member)
-        index++;
-    future->tag = (uint64_t)index;
-    future->peer = member->peer;
-    future->length = member->length;
+    for (group->decider = 0; member_at(group, group->decider) != member;)
+        group->decider++;
+    group->decider_peer = member->peer;
     decide(group, status, member->reason);
+    if (group->rule == RACE) {
+        future->tag = (uint64_t)group->decider;
+        future->peer = member->peer;
+        future->length = member->length;
+    }
 }
 
 void group_member_ended(struct future *future, const struct future *member, int status)
@@ -182,13 +187,13 @@ void group_member_ended(struct future *future, const struct future *member, int 
 
     if (group->rule != RACE) {
         if (status < 0 && !group->decided)
-            decide(group, status, member->reason);
+            decide_by(future, member, status);
     } else if (!group->decided) {
-        crown(future, member, status);
+        decide_by(future, member, status);
         schedule_step(future);
     } else if (group->status == -ECANCELED && status != -ECANCELED) {
         /* A cancelled race must mean no effect, so a member that had one wins after all. */
-        crown(future, member, status);
+        decide_by(future, member, status);
     }
 }
 
@@ -253,7 +258,15 @@ static int group_cancel(struct future *future)
 
 static void group_describe(const struct future *future, char *text, size_t size)
 {
-    snprintf(text, size, "of %d members", group_of(future)->count);
+    const struct group *group = group_of(future);
+
+    if (group->decider < 0)
+        snprintf(text, size, "of %d members", group->count);
+    else if (group->decider_peer < 0)
+        snprintf(text, size, "of %d members, at member %d", group->count, group->decider);
+    else
+        snprintf(text, size, "of %d members, at member %d, with %s", group->count, group->decider,
+                 peer_name(group->decider_peer).text);
 }
 
 #define GROUP_OPERATION(operation_name)                                           \
@@ -275,7 +288,8 @@ static leat_future *prepare(leat_future *f, enum group_rule rule, leat_future *c
     struct future *future = future_prepare(f, &operations[rule]);
 
     if (future)
-        *group_of(future) = (struct group){.members = members, .count = count, .rule = rule};
+        *group_of(future) =
+            (struct group){.members = members, .count = count, .rule = rule, .decider = -1};
     return f;
 }
 

@@ -37,6 +37,7 @@ struct leat_loop {
     uint32_t round;       /* different in each, and even */
     unsigned idle_rounds; /* since then, with no work between */
     bool armed, borrowed, stopped;
+    bool sheds_coroutines; /* its holder is leaving, so none may begin */
     leat_loop *next_held;
     struct table futures; /* those adopted and not ended; read it through loop_futures */
 

@@ -44,20 +44,53 @@ void thread_register(struct thread *thread)
     thread->registered = have_exit_key && pthread_setspecific(exit_key, thread) == 0;
 }
 
+static void hold(leat_loop *loop)
+{
+    struct thread *thread = &this_thread;
+
+    thread_register(thread);
+    store_relaxed(&loop->submitter, load_relaxed(&loop->closing) ? NULL : thread);
+    loop->borrowed = loop->sheds_coroutines = false;
+    loop->next_held = thread->held;
+    thread->held = loop;
+}
+
+static void let_go(leat_loop *loop)
+{
+    leat_loop **link = &this_thread.held;
+
+    while (*link != loop)
+        link = &(*link)->next_held;
+    *link = loop->next_held;
+    store_relaxed(&loop->submitter, NULL);
+}
+
 bool thread_take(leat_loop *loop)
 {
-    struct thread *thread = &this_thread, *nobody = NULL;
+    struct thread *nobody = NULL;
 
     /* Pairs with the store in waiters_hand_over. The load spares a held loop's cache line. */
     if (atomic_load(&loop->holder) ||
-        !atomic_compare_exchange_strong(&loop->holder, &nobody, thread))
+        !atomic_compare_exchange_strong(&loop->holder, &nobody, &this_thread))
         return false;
-    thread_register(thread);
-    store_relaxed(&loop->submitter, load_relaxed(&loop->closing) ? NULL : thread);
-    loop->borrowed = false;
-    loop->next_held = thread->held;
-    thread->held = loop;
+    hold(loop);
     return true;
+}
+
+void thread_pass_on(leat_loop *loop)
+{
+    static struct thread courier;
+
+    let_go(loop);
+    atomic_store(&loop->holder, &courier);
+}
+
+void thread_pick_up(leat_loop *loop, bool borrowed)
+{
+    atomic_store(&loop->holder, &this_thread);
+    hold(loop);
+    loop->borrowed = borrowed;
+    this_thread.keeps_borrowed |= borrowed;
 }
 
 bool thread_borrow(leat_loop *loop)
@@ -71,12 +104,7 @@ bool thread_borrow(leat_loop *loop)
 
 void thread_give_up(leat_loop *loop)
 {
-    leat_loop **link = &this_thread.held;
-
-    while (*link != loop)
-        link = &(*link)->next_held;
-    *link = loop->next_held;
-    store_relaxed(&loop->submitter, NULL);
+    let_go(loop);
     waiters_hand_over(loop);
 }
 

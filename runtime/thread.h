@@ -32,6 +32,11 @@ bool thread_take(leat_loop *loop);
 bool thread_borrow(leat_loop *loop);
 void thread_give_up(leat_loop *loop);
 
+/* Passes a loop to one particular thread, with no waiter taking it in between. The caller must
+ * order the two calls. */
+void thread_pass_on(leat_loop *loop);
+void thread_pick_up(leat_loop *loop, bool borrowed);
+
 /* Gives up the borrowed loops, but for those with unfinished coroutines. */
 void thread_return_borrowed(void);
 

@@ -10,6 +10,9 @@
 #include "world/cores.h"
 #include "world/world.h"
 
+/* How long a failure may go unmentioned while other bodies run, or wait for the one that failed. */
+#define PATIENCE (2 * SECOND)
+
 struct crew {
     leat_world *world;
     leat_body *body;
@@ -20,7 +23,8 @@ struct crew {
     bool called_off;
     int status;
     char error[ERROR_TEXT_SIZE];
-    _Atomic int running;
+    _Atomic int running;  /* bodies */
+    _Atomic int clearing; /* threads that may still have coroutines left over */
 };
 
 struct worker {
@@ -29,7 +33,27 @@ struct worker {
     bool was_held; /* by the caller, who gets it back */
     pthread_t thread;
     leat_future future;
+    char cause[ERROR_TEXT_SIZE / 2];
 };
+
+/* Completing the future overwrites the last error, which may be why the body gave up. */
+static int run_body(leat_loop *loop, void *arg)
+{
+    struct worker *worker = arg;
+    int result = worker->crew->body(loop, worker->crew->arg);
+
+    if (result < 0 && this_thread.error)
+        snprintf(worker->cause, sizeof worker->cause, " (its thread's last error: %s)",
+                 leat_last_error());
+    return result;
+}
+
+static void count_down(const struct crew *crew, _Atomic int *count)
+{
+    if (atomic_fetch_sub(count, 1) == 1)
+        for (int i = 0; i < crew->world->job.loops; i++)
+            inbox_ring(&crew->world->loops[i]->inbox);
+}
 
 static void on_body_returned(leat_future *future, void *arg)
 {
@@ -40,18 +64,22 @@ static void on_body_returned(leat_future *future, void *arg)
     if (future->status < 0 && !crew->status) {
         const char *reason = future_of(future)->reason;
         crew->status = future->status;
-        snprintf(crew->error, sizeof crew->error, "the body on loop %d ended with: %s",
-                 leat_loop_index(worker->loop), reason ? reason : leat_strerror(future->status));
+        snprintf(crew->error, sizeof crew->error, "the body on loop %d ended with: %s%s",
+                 leat_loop_index(worker->loop), reason ? reason : leat_strerror(future->status),
+                 worker->cause);
     }
     pthread_mutex_unlock(&crew->lock);
-    if (atomic_fetch_sub(&crew->running, 1) == 1)
-        for (int i = 0; i < crew->world->job.loops; i++)
-            inbox_ring(&crew->world->loops[i]->inbox);
+    count_down(crew, &crew->running);
 }
 
-static bool all_returned(void *crew)
+static bool has_returned(void *worker)
 {
-    return atomic_load(&((struct crew *)crew)->running) == 0;
+    return ((struct worker *)worker)->future.status != LEAT_PENDING;
+}
+
+static bool is_zero(void *count)
+{
+    return atomic_load((_Atomic int *)count) == 0;
 }
 
 /* Ranks that were not bound to cores of their own spread out by their local rank. */
@@ -62,9 +90,21 @@ static void work(struct worker *worker)
 
     if (!cores_pin(&crew->cores, core))
         log_write(&worker->loop->log, LOG_WARN, "this loop's thread could not be pinned to a core");
-    leat_prep_coroutine(&worker->future, crew->body, crew->arg);
+    leat_prep_coroutine(&worker->future, run_body, worker);
     leat_submit(worker->loop, leat_then(&worker->future, on_body_returned, worker));
-    idle_poll_until(all_returned, crew, NEVER);
+    idle_poll_until(has_returned, worker, NEVER);
+    if (worker->future.status < 0 &&
+        !idle_poll_until(is_zero, &crew->running, clock_after(PATIENCE)))
+        log_write(&worker->loop->log, LOG_WARN,
+                  "this loop's body ended with: %s%s; leat_run_per_core still waits for the others",
+                  leat_strerror(worker->future.status), worker->cause);
+    idle_poll_until(is_zero, &crew->running, NEVER);
+
+    /* Leftover coroutines may need any loop in order to end. Those of loop 0 keep their thread. */
+    if (leat_loop_index(worker->loop) != 0)
+        coroutines_finish(worker->loop);
+    count_down(crew, &crew->clearing);
+    idle_poll_until(is_zero, &crew->clearing, NEVER);
 }
 
 static void *worker_main(void *arg)
@@ -76,12 +116,9 @@ static void *worker_main(void *arg)
     pthread_mutex_unlock(&worker->crew->lock);
     if (called_off)
         return NULL;
-    /* An await on some other thread may have borrowed it for a moment. */
-    while (!thread_take(worker->loop))
-        sched_yield();
+    thread_pick_up(worker->loop, false);
     work(worker);
-    coroutines_finish(worker->loop);
-    thread_give_up(worker->loop);
+    thread_pass_on(worker->loop);
     return NULL;
 }
 
@@ -102,7 +139,7 @@ static int start_threads(struct crew *crew, struct worker *workers)
         }
     }
     for (int i = 1; i < crew->world->job.loops; i++)
-        thread_give_up(workers[i].loop);
+        thread_pass_on(workers[i].loop);
     pthread_mutex_unlock(&crew->lock);
     return count;
 }
@@ -121,7 +158,12 @@ static int run(struct crew *crew, struct worker *workers)
     int status = cores_open(&crew->cores);
     if (status < 0)
         return status;
+    if (crew->cores.count < loops)
+        log_write(&workers[0].loop->log, LOG_WARN,
+                  "%d loops will share the %d cores that the thread in leat_run_per_core may use",
+                  loops, crew->cores.count);
     atomic_init(&crew->running, loops);
+    atomic_init(&crew->clearing, loops);
     int started = start_threads(crew, workers);
     if (started == loops) {
         work(&workers[0]);
@@ -130,8 +172,7 @@ static int run(struct crew *crew, struct worker *workers)
     for (int i = 1; i < started; i++)
         pthread_join(workers[i].thread, NULL);
     for (int i = 1; i < loops; i++)
-        if (workers[i].was_held)
-            thread_take(workers[i].loop);
+        thread_pick_up(workers[i].loop, !workers[i].was_held);
     cores_close(&crew->cores);
     return crew->status ? error_set(crew->status, "leat_run_per_core: %s", crew->error) : 0;
 }

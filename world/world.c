@@ -37,7 +37,9 @@ int world_borrow_loops(leat_world *world, const char *call)
     for (int i = 0; i < world->job.loops; i++) {
         if (!loop_is_mine(world->loops[i]) && !thread_borrow(world->loops[i])) {
             thread_return_borrowed();
-            return error_set(-EBUSY, "%s: another thread holds loop %d; have it call leat_release",
+            return error_set(-EBUSY,
+                             "%s: another thread holds loop %d; have it end its coroutines and "
+                             "call leat_release",
                              call, i);
         }
     }
