@@ -146,8 +146,9 @@ LEAT_HOT leat_future *leat_prep_recv(leat_future *f, int peer, uint64_t tag, uin
 /* Ends when a receive posted in its place would have matched. Consumes nothing. */
 leat_future *leat_prep_probe(leat_future *f, int peer, uint64_t tag, uint64_t mask);
 
-/* `access` is a set of LEAT_REMOTE_* flags. Once a deregistration, on any loop of the world, has
- * completed, no peer touches the memory and the region's keys give -ESTALE. */
+/* `access` is a set of LEAT_REMOTE_* flags; to be written, the memory must be writable. Once a
+ * deregistration, on any loop of the world, has completed, no peer touches the memory and the
+ * region's keys give -ESTALE. */
 leat_future *leat_prep_register(leat_future *f, void *data, size_t length, unsigned access,
                                 leat_region **region);
 leat_future *leat_prep_deregister(leat_future *f, leat_region *region);
@@ -161,8 +162,8 @@ leat_future *leat_prep_put(leat_future *f, const leat_key *key, size_t offset, c
                            size_t length);
 
 /* Collectives run among the loops of the same index, one per rank, in the order submitted. One that
- * has started cannot be cancelled. Once one has failed, later ones end -ECONNABORTED. One that is
- * refused for its own arguments does not count: the other ranks still wait for this one. In
+ * has been submitted cannot be cancelled. Once one has failed, later ones end -ECONNABORTED. One
+ * that is refused for its own arguments does not count: the other ranks still wait for this one. In
  * allreduce, in may equal out, and every rank gets the same bits. */
 typedef enum { LEAT_INT32, LEAT_INT64, LEAT_UINT64, LEAT_FLOAT, LEAT_DOUBLE } leat_type;
 typedef enum { LEAT_SUM, LEAT_MIN, LEAT_MAX } leat_reduction;

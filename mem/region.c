@@ -1,10 +1,17 @@
 /* The table of regions, and the futures that register and deregister. */
 #include "mem/region.h"
 
+#include <poll.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "mem/memory.h"
 #include "runtime/future.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
 
 #define CHUNK_SIZE (REGIONS_PER_CHUNK * sizeof(struct leat_region))
 #define REVOKE_RETRY (100 * MICROSECOND)
@@ -37,9 +44,11 @@ const struct leat_region *regions_find(const struct regions *regions, uint32_t i
     return chunk ? &chunk[index % REGIONS_PER_CHUNK] : NULL;
 }
 
-void guard_add(struct regions *regions, struct guard *guard, const _Atomic uint64_t *in_use)
+void guard_add(struct regions *regions, struct guard *guard, const _Atomic uint64_t *in_use,
+               const _Atomic int *lifeline)
 {
     guard->in_use = in_use;
+    guard->lifeline = lifeline;
     pthread_mutex_lock(&regions->lock);
     list_append(&regions->guards, &guard->node);
     pthread_mutex_unlock(&regions->lock);
@@ -114,6 +123,25 @@ struct registration {
 
 FUTURE_ARGUMENTS(registration_of, struct registration);
 
+/* Asking for a page in advance shows whether it can be written. A kernel that does not know the
+ * advice refuses it even for no bytes. */
+static bool is_unwritable(const char *byte)
+{
+    void *page = (void *)((uintptr_t)byte & -(uintptr_t)getpagesize());
+
+    return madvise(page, 1, MADV_POPULATE_WRITE) < 0 && (errno == EINVAL || errno == ENOMEM) &&
+           madvise(page, 0, MADV_POPULATE_WRITE) == 0;
+}
+
+/* A put that could not be written would crash the owner. Only the ends are tried. */
+static bool lacks_write_access(const struct registration *request)
+{
+    const char *data = request->data;
+
+    return request->access & LEAT_REMOTE_WRITE && request->length && !segment_find(data) &&
+           (is_unwritable(data) || is_unwritable(data + request->length - 1));
+}
+
 static void register_start(struct future *future)
 {
     const struct registration *request = registration_of(future);
@@ -125,6 +153,8 @@ static void register_start(struct future *future)
         fault = "the pointer for the region is NULL";
     else if (request->access & ~(unsigned)ALL_ACCESS)
         fault = "the access has bits that are not LEAT_REMOTE_* or LEAT_MIGRATABLE";
+    else if (!fault && lacks_write_access(request))
+        fault = "LEAT_REMOTE_WRITE needs memory that is mapped and writable";
     if (fault) {
         future_end(future, -EINVAL, fault);
         return;
@@ -177,11 +207,20 @@ struct revocation {
 
 FUTURE_ARGUMENTS(revocation_of, struct revocation);
 
+static bool is_orphaned(const struct guard *guard)
+{
+    struct pollfd lifeline = {.fd = guard->lifeline ? load_acquire(guard->lifeline) : -1};
+
+    return poll(&lifeline, 1, 0) == 1 && lifeline.revents & POLLHUP;
+}
+
 static bool in_use(struct regions *regions, uint64_t generation)
 {
-    LIST_FOR_EACH (node, &regions->guards)
-        if (load_acquire(CONTAINER_OF(node, struct guard, node)->in_use) == generation)
+    LIST_FOR_EACH (node, &regions->guards) {
+        const struct guard *guard = CONTAINER_OF(node, struct guard, node);
+        if (load_acquire(guard->in_use) == generation && !is_orphaned(guard))
             return true;
+    }
     return false;
 }
 

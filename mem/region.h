@@ -32,6 +32,9 @@ struct leat_region {
 struct guard {
     struct list node;
     const _Atomic uint64_t *in_use;
+    /* Optional. A descriptor, or -1, that hangs up once whoever writes the word has gone. It shows
+     * a death even while the loop that has the guard is not polled. */
+    const _Atomic int *lifeline;
 };
 
 enum { REGIONS_PER_CHUNK = 2048, REGION_CHUNKS = 2048 };
@@ -52,7 +55,8 @@ void regions_destroy(struct regions *regions, struct arena *arena);
 /* Any thread. NULL if no record has that index. */
 const struct leat_region *regions_find(const struct regions *regions, uint32_t index);
 
-void guard_add(struct regions *regions, struct guard *guard, const _Atomic uint64_t *in_use);
+void guard_add(struct regions *regions, struct guard *guard, const _Atomic uint64_t *in_use,
+               const _Atomic int *lifeline);
 void guard_remove(struct regions *regions, struct guard *guard);
 
 static inline void guard_enter(_Atomic uint64_t *in_use, uint64_t value)

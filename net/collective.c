@@ -1,8 +1,9 @@
 /* Running schedules, and passing failure on.
  *
- * A rank whose collective fails tells every rank that could ever wait for it. Each of those fails
- * only when it does need that rank, and then tells its own partners. But ranks that disagree on
- * a collective may wait for each other, so news of that fails it, and later ones, at once. */
+ * A rank whose collective fails tells the ranks that it is connected to, and any that dials it
+ * later, as all do that wait for it. Each of those fails only when it does need that rank, and then
+ * tells its own partners. But ranks that disagree on a collective may wait for each other, so news
+ * of that fails it, and later ones, at once. */
 #include "net/collective.h"
 
 #include <stdio.h>
@@ -53,29 +54,35 @@ static int peer_at(const struct collectives *collectives, int rank)
     return leat_peer(rank, peer_loop(collectives->net->station.peer));
 }
 
-static void tell_of_abort(struct collectives *collectives, int rank)
+void collectives_greet(const struct collectives *collectives, struct endpoint *endpoint)
 {
-    int peer = peer_at(collectives, rank);
-    struct endpoint *endpoint = endpoint_find(collectives->net, peer);
+    struct frame abort = {
+        .type = FRAME_ABORT, .lane = (uint8_t)collectives->lane, .word = collectives->disputed};
 
-    if (endpoint || endpoint_create(collectives->net, peer, &endpoint) == 0)
-        outbox_send(endpoint,
-                    (struct frame){.type = FRAME_ABORT,
-                                   .lane = (uint8_t)collectives->lane,
-                                   .word = collectives->disputed},
-                    NULL);
+    if (collectives->broken &&
+        peer_loop(endpoint->peer) == peer_loop(collectives->net->station.peer))
+        outbox_send(endpoint, abort, NULL);
 }
 
-static void break_lane(struct collectives *collectives)
+void collectives_leave(struct collectives *collectives)
+{
+    if (collectives->broken)
+        return;
+    collectives->broken = true;
+    LIST_FOR_EACH (node, &collectives->net->endpoints)
+        collectives_greet(collectives, CONTAINER_OF(node, struct endpoint, node));
+}
+
+/* News of a dispute must also reach ranks that are not waiting for this one. */
+static void dial_partners(struct collectives *collectives)
 {
     const struct job *job = collectives->net->station.job;
+    struct endpoint *endpoint;
 
-    collectives->broken = true;
-    if (load_relaxed(&loop_of(collectives)->closing))
-        return; /* the connections are about to close, which says the same */
     for (int distance = 1; distance < job->ranks; distance *= 2) {
-        tell_of_abort(collectives, (job->rank + distance) % job->ranks);
-        tell_of_abort(collectives, (job->rank - distance + job->ranks) % job->ranks);
+        int peer = peer_at(collectives, (job->rank + distance) % job->ranks);
+        if (!endpoint_find(collectives->net, peer))
+            endpoint_create(collectives->net, peer, &endpoint);
     }
 }
 
@@ -144,6 +151,12 @@ static void start_part(struct collectives *collectives, int index)
             : receive_prepare(f, collectives->lane, peer, 0, 0, data, move->length);
     leat_then(f, on_part, collectives);
     future_spawn(loop_of(collectives), part);
+
+    /* No rank leaves in good order before it has met its partners in this barrier. */
+    struct endpoint *partner =
+        collectives->lane == LANE_FINALIZE ? endpoint_find(collectives->net, peer) : NULL;
+    if (partner)
+        partner->late = false;
 }
 
 /* Starts the next step that has messages. False if there is none. */
@@ -224,8 +237,10 @@ static void finish(struct collectives *collectives)
     if (collectives->scratch)
         pool_free(collectives->scratch);
     collectives->scratch = NULL;
-    if (collectives->status && !collectives->broken)
-        break_lane(collectives);
+    if (collectives->status)
+        collectives_leave(collectives);
+    if (collectives->status && collectives->disputed)
+        dial_partners(collectives);
     if (!collectives->status)
         future->length =
             schedule->length * (size_t)(schedule->kind == ALLGATHER ? schedule->ranks : 1);
@@ -308,7 +323,7 @@ static struct collectives *lane_of(const struct future *future)
     return &future_loop(future)->net->collectives[collective_of(future)->lane];
 }
 
-/* One that is refused, or cancelled while queued, has had no effect: it is as if never submitted.
+/* One that is refused has had no effect: it is as if never submitted.
  */
 static void collective_start(struct future *future)
 {
@@ -327,17 +342,18 @@ static void collective_start(struct future *future)
     }
 }
 
+/* Even one that is queued here may have started elsewhere, and would then pair with the next. */
 static int collective_cancel(struct future *future)
 {
     struct collectives *collectives = lane_of(future);
 
+    if (!load_relaxed(&loop_of(collectives)->closing))
+        return -EALREADY;
     if (running(collectives) != collective_of(future)) {
         list_remove(&collective_of(future)->node);
         future_end(future, -ECANCELED, NULL);
         return 0;
     }
-    if (!load_relaxed(&loop_of(collectives)->closing))
-        return -EALREADY;
     note_failure(collectives, -ECANCELED, NULL);
     cancel_doomed(collectives);
     return LEAT_PENDING;

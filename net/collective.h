@@ -6,6 +6,8 @@
 #include "net/schedule.h"
 #include "runtime/future.h"
 
+struct endpoint;
+
 struct collectives {
     struct net *net;
     enum lane lane;
@@ -31,6 +33,12 @@ struct collectives {
 };
 
 void collectives_init(struct collectives *collectives, struct net *net, enum lane lane);
+
+/* Takes no part in any later collective, and tells the peers so. */
+void collectives_leave(struct collectives *collectives);
+
+/* Tells a new peer, if it needs to know, that this loop has left. */
+void collectives_greet(const struct collectives *collectives, struct endpoint *endpoint);
 
 /* A peer has aborted the lane: stop waiting for it. */
 void collectives_on_abort(struct collectives *collectives, uint64_t disputed);

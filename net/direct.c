@@ -15,7 +15,7 @@ bool direct_enter(struct endpoint *endpoint, uint64_t use)
 
     struct link_words *words = endpoint->link->theirs;
     guard_enter(&words->in_use, use);
-    if (likely(!load_relaxed(&words->closed)))
+    if (likely(!load_acquire(&words->closed)))
         return true;
     guard_leave(&words->in_use);
     return false;

@@ -65,13 +65,19 @@ int endpoint_create(struct net *net, int peer, struct endpoint **created)
     endpoint->ring = endpoint->link->ring;
     if (endpoint->ring)
         endpoint->ring_limit = net->inline_limit + 1;
-    if (endpoint->link->mine)
-        guard_add(&net->station.memory->regions, &endpoint->guard, &endpoint->link->mine->in_use);
+    if (endpoint->link->mine) {
+        guard_add(&net->station.memory->regions, &endpoint->guard, &endpoint->link->mine->in_use,
+                  &endpoint->link->lifeline);
+        store_release(&endpoint->link->mine->closed, 0); /* pairs with the load in direct_enter */
+    }
     list_append(&net->endpoints, &endpoint->node);
     net_count(net, COUNTER_NET_PEERS, 1);
     log_write(&net->station.loop->log, LOG_DEBUG, "connecting to %s over %s", peer_name(peer).text,
               transport->ops->name);
     flow_review(endpoint);
+    collectives_greet(&net->collectives[LANE_COLLECTIVE], endpoint);
+    if (net->said_goodbye)
+        outbox_send(endpoint, (struct frame){.type = FRAME_GOODBYE}, NULL);
     *created = endpoint;
     return 0;
 
@@ -215,7 +221,7 @@ static void report_death(struct endpoint *endpoint)
 
     net->deaths++;
     net_count(net, COUNTER_NET_PEERS_LOST, 1);
-    log_write(&net->station.loop->log, endpoint->status == -ECONNRESET ? LOG_INFO : LOG_ERROR,
+    log_write(&net->station.loop->log, endpoint->status == -ECONNRESET ? LOG_WARN : LOG_ERROR,
               "lost %s: %s", peer_name(endpoint->peer).text, leat_strerror(endpoint->status));
     if (net->on_lost)
         net->on_lost(net->on_lost_arg, endpoint->peer, endpoint->status);
@@ -245,7 +251,7 @@ void endpoint_fail(struct endpoint *endpoint, int status)
     endpoint->status = status;
     /* A peer that left before our dial could not say goodbye. Had it died, the barrier would tell.
      */
-    if (endpoint->late && status == -ECONNRESET && !endpoint->requests[LANE_FINALIZE])
+    if (endpoint->late && status == -ECONNRESET)
         endpoint->departed = true;
     endpoint_uncache(endpoint);
     loop_schedule(endpoint->net->station.loop, &endpoint->teardown, tear_down);

@@ -28,7 +28,7 @@ struct endpoint {
     struct access_body put; /* what is left of the put that the peer has open */
     uint64_t put_number;    /* 0 if there is none, or it has been refused */
     bool aborted[LANES];
-    bool late;     /* dialled during finalize, and has not dialled back */
+    bool late;     /* dialled during finalize, not by its barrier, and has not dialled back */
     bool departed; /* it said goodbye */
 
     struct list transfers;

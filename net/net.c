@@ -33,7 +33,7 @@ int net_open(leat_loop *loop, const struct job *job, const struct transport_ops 
         match_init(&net->matchers[lane]);
         collectives_init(&net->collectives[lane], net, (enum lane)lane);
     }
-    guard_add(&net->station.memory->regions, &net->guard, &net->in_use);
+    guard_add(&net->station.memory->regions, &net->guard, &net->in_use, NULL);
 
     for (; *transports; transports++) {
         if (!((*transports)->bit & job->self.transports))
@@ -65,6 +65,7 @@ static struct endpoint *endpoint_at(const struct list *node)
 void net_say_goodbye(struct net *net)
 {
     watch_poll(net->station.loop); /* some may have dialled since the last look */
+    net->said_goodbye = true;
     LIST_FOR_EACH (node, &net->endpoints)
         outbox_send(endpoint_at(node), (struct frame){.type = FRAME_GOODBYE}, NULL);
 }

@@ -29,7 +29,8 @@ struct net {
     struct list endpoints;
     unsigned deaths; /* peers lost other than by their finalizing */
     bool finalizing; /* other ranks may now leave in good order */
-    bool hung_up;    /* no peer is let in any more */
+    bool said_goodbye;
+    bool hung_up; /* no peer is let in any more */
     void (*on_lost)(void *arg, int peer, int status);
     void *on_lost_arg;
 

@@ -153,7 +153,10 @@ static bool take_stored(struct net *net, struct receive *receive)
         if (!message->announced) {
             take_bytes(message->endpoint, receive, found->tag, message->bytes,
                        announcement->length);
-        } else if (claim(message->endpoint, receive, announcement)) {
+        } else if (message->endpoint->status && receive->match.peer != LEAT_ANY_PEER) {
+            receive_set_envelope(future_of_arguments(receive), found->peer, found->tag, 0);
+            endpoint_end_future(message->endpoint, future_of_arguments(receive), false);
+        } else if (!message->endpoint->status && claim(message->endpoint, receive, announcement)) {
             take_announced(message->endpoint, receive, found->tag, announcement);
         } else {
             unexpected_drop(message);

@@ -174,8 +174,8 @@ static struct ticket *their_ticket(const struct endpoint *endpoint, uint16_t ind
 bool rendezvous_is_on_offer(const struct endpoint *endpoint,
                             const struct announcement *announcement)
 {
-    if (endpoint->status || announcement->ticket == NO_TICKET)
-        return !endpoint->status;
+    if (announcement->ticket == NO_TICKET)
+        return true;
     return load_relaxed(&their_ticket(endpoint, announcement->ticket)->offer) ==
            announcement->transfer;
 }
@@ -184,8 +184,8 @@ bool rendezvous_claim(const struct endpoint *endpoint, const struct announcement
 {
     uint64_t number = announcement->transfer;
 
-    if (endpoint->status || announcement->ticket == NO_TICKET)
-        return !endpoint->status;
+    if (announcement->ticket == NO_TICKET)
+        return true;
     return atomic_compare_exchange_strong(&their_ticket(endpoint, announcement->ticket)->offer,
                                           &number, 0);
 }

@@ -109,9 +109,10 @@ static size_t copy_step(struct transfer *transfer)
 {
     size_t chunk = transfer->endpoint->net->station.loop->settings->copy_chunk;
     size_t length = min_size(chunk, transfer->length - transfer->moved);
-    int status = copy_directly(
-        transfer->endpoint, &transfer->access.key, transfer->access.direction,
-        transfer->access.offset + transfer->moved, transfer->local + transfer->moved, length);
+    int status =
+        copy_directly(transfer->endpoint, &transfer->access.key, transfer->access.direction,
+                      transfer->access.offset + transfer->moved,
+                      length ? transfer->local + transfer->moved : NULL, length);
 
     if (status == NOT_DIRECTLY)
         ask_owner(transfer);
@@ -155,6 +156,16 @@ static int peer_to_use(const struct net *net, const struct key *key)
     return peer_rank(key->owner) == net->station.job->rank ? net->station.peer : key->owner;
 }
 
+/* Whether to copy inside submit. A program that did nothing else would never poll, and so would go
+ * on reading a dead peer's memory; once per kernel tick it has to wait for a round. */
+static bool is_quick(const struct net *net, const struct access *access, int peer)
+{
+    const leat_loop *loop = net->station.loop;
+
+    return access->length <= loop->settings->copy_chunk &&
+           (peer == net->station.peer || clock_coarse() == loop->tick);
+}
+
 static void count_access(struct net *net, enum direction direction)
 {
     net_count(net, direction == FROM_PEER ? COUNTER_NET_GETS : COUNTER_NET_PUTS, 1);
@@ -169,14 +180,14 @@ static leat_future *access_submit(leat_loop *loop, struct future *future)
     struct key key;
 
     if (!future_is_plain(loop, future) || !buffer_is_plain(access->data, access->length) ||
-        access->length > loop->settings->copy_chunk || !access->key ||
-        !key_decode(access->key, net->station.memory->key_salt, &key))
+        !access->key || !key_decode(access->key, net->station.memory->key_salt, &key))
         return future_submit(loop, future);
 
     int peer = peer_to_use(net, &key);
     const struct recent_endpoint *recent = endpoint_recent(net, peer);
-    if (recent->peer != peer || copy_directly(recent->endpoint, &key, access->direction,
-                                              access->offset, access->data, access->length) != 0)
+    if (recent->peer != peer || !is_quick(net, access, peer) ||
+        copy_directly(recent->endpoint, &key, access->direction, access->offset, access->data,
+                      access->length) != 0)
         return future_submit(loop, future);
     count_access(net, access->direction);
     future->peer = key.owner;
@@ -203,10 +214,10 @@ static void access_start(struct future *future)
     }
     count_access(net, access->direction);
 
-    bool is_short = access->length <= net->station.loop->settings->copy_chunk;
-    int status = is_short ? copy_directly(endpoint, &key, access->direction, access->offset,
-                                          access->data, access->length)
-                          : NOT_DIRECTLY;
+    bool quick = is_quick(net, access, endpoint->peer);
+    int status = quick ? copy_directly(endpoint, &key, access->direction, access->offset,
+                                       access->data, access->length)
+                       : NOT_DIRECTLY;
     struct transfer *transfer = NULL;
     if (status == NOT_DIRECTLY) {
         transfer = transfer_create(endpoint, future, access->data, access->length);
@@ -220,7 +231,7 @@ static void access_start(struct future *future)
     transfer->access.key = key;
     transfer->access.offset = access->offset;
     transfer->access.direction = access->direction;
-    if (is_short)
+    if (quick)
         ask_owner(transfer);
     else
         transfer_copy(transfer, copy_step);

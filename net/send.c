@@ -186,6 +186,7 @@ static void send_start(struct future *future)
     struct endpoint *endpoint = endpoint_for(future, send->peer);
     if (unlikely(!endpoint))
         return;
+    set_results(future);
     /* A sender that never has to poll would otherwise not see the credit that it has been sent. */
     if (unlikely(!has_eager_credit(endpoint, send)) && !endpoint->status &&
         endpoint->link->ops->refresh && suits_eager(endpoint, send))
@@ -196,7 +197,6 @@ static void send_start(struct future *future)
     }
 
     struct list *waiting = &endpoint->sends[send->lane];
-    set_results(future);
     send->offer = NULL;
     if (likely(list_empty(waiting) && try_to_go(endpoint, future)))
         return;

@@ -29,7 +29,8 @@ struct ticket {
 struct link_words {
     /* Not 0 while the other end is copying to or from this end's memory. */
     alignas(CACHE_LINE) _Atomic uint64_t in_use;
-    _Atomic uint32_t closed; /* this end allows no more such copies */
+    _Atomic uint32_t closed; /* no such copies: from before the peer sees it until the endpoint is
+                                made, and once it has failed */
     struct ticket tickets[LINK_TICKETS];
 };
 
@@ -39,6 +40,7 @@ struct link {
     struct endpoint *endpoint;
     /* Optional. `theirs` may come late, but before the first frame from the peer. */
     struct link_words *mine, *theirs;
+    _Atomic int lifeline; /* with those: a descriptor that hangs up when the peer goes, or -1 */
     /* Optional. A link that sends through a ring may show it, and short frames are then written to
      * it directly. */
     struct ring_end *ring;

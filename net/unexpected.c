@@ -96,10 +96,20 @@ void unexpected_drop_announcements(struct endpoint *endpoint)
 {
     struct net *net = endpoint->net;
 
-    for (int lane = 0; lane < LANES && net->announcements.used; lane++)
-        LIST_FOR_EACH (node, &net->matchers[lane].arrivals)
-            if (arrival_at(node)->endpoint == endpoint && arrival_at(node)->announced)
-                unexpected_drop(arrival_at(node));
+    for (int lane = 0; lane < LANES && net->announcements.used; lane++) {
+        struct list *arrivals = &net->matchers[lane].arrivals;
+        bool whole_one_follows = false;
+        for (struct list *node = arrivals->previous, *older; node != arrivals; node = older) {
+            struct unexpected *message = arrival_at(node);
+            older = node->previous;
+            if (message->endpoint != endpoint)
+                continue;
+            whole_one_follows |= !message->announced;
+            if (message->announced &&
+                !(whole_one_follows && rendezvous_is_on_offer(endpoint, &message->announcement)))
+                unexpected_drop(message);
+        }
+    }
 }
 
 void unexpected_dump(const struct net *net, int fd)

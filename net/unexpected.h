@@ -24,6 +24,8 @@ void unexpected_drop(struct unexpected *message);
 /* The stored announcement of that transfer, or NULL. */
 struct unexpected *unexpected_find(const struct endpoint *endpoint, uint64_t transfer);
 
+/* For a failed peer. An announcement stays only to mark the gap before a whole message, which would
+ * otherwise be received in its place. */
 void unexpected_drop_announcements(struct endpoint *endpoint);
 void unexpected_dump(const struct net *net, int fd);
 

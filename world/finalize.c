@@ -10,6 +10,8 @@
 #define GRACE (30 * SECOND)
 #define GRACE_AFTER_DEATH (200 * MILLISECOND)
 
+#define PATIENCE SECOND
+
 struct ending {
     leat_world *world;
     leat_future barrier;
@@ -66,6 +68,20 @@ static bool waiters_have_left(void *world)
     return every_loop(world, has_no_visitor);
 }
 
+/* With nothing pending but the barrier, nothing is left to submit a collective. Other ranks may be
+ * held up by one that needs this rank, and would then never get here. */
+static bool leave_collectives_if_done(const leat_world *world)
+{
+    for (int i = 0; i < world->job.loops; i++)
+        if (leat_pending(world->loops[i]) != (i == 0))
+            return false;
+    for (int i = 0; i < world->job.loops; i++) {
+        loop_enter(world->loops[i]);
+        collectives_leave(&world->loops[i]->net->collectives[LANE_COLLECTIVE]);
+    }
+    return true;
+}
+
 static bool meet(struct ending *ending)
 {
     leat_world *world = ending->world;
@@ -75,7 +91,12 @@ static bool meet(struct ending *ending)
         world->loops[i]->net->finalizing = true;
     }
     leat_submit(world->loops[0], collective_prep_finalize(&ending->barrier));
-    idle_poll_until(meeting_is_over, ending, NEVER);
+    if (!idle_poll_until(meeting_is_over, ending, clock_after(PATIENCE)))
+        log_write(&world->loops[0]->log, LOG_INFO,
+                  "waiting for the other ranks to call leat_finalize");
+    while (!idle_poll_until(meeting_is_over, ending,
+                            clock_after(leave_collectives_if_done(world) ? NEVER : PATIENCE)))
+        continue;
     return leat_test(&ending->barrier) == 0 && every_loop(world, has_seen_no_death);
 }
 

@@ -84,6 +84,7 @@ static int self_connect(struct transport *transport, int peer, struct link **lin
     self->link = (struct link){.ops = &self_transport,
                                .mine = &ring->words,
                                .theirs = &ring->words,
+                               .lifeline = -1,
                                .ring = &self->out,
                                .direct = true,
                                .tsan_word = self};

@@ -100,19 +100,14 @@ static int deliver(struct shm_link *link, int budget)
     return count;
 }
 
-void shm_drain(struct shm_link *link)
-{
-    if (link->in.ring && ring_has_frame(&link->in))
-        deliver(link, RING_SLOTS);
-}
-
 void shm_refresh(struct link *base)
 {
     struct shm_link *link = shm_link_of(base);
 
     if (!link->in.ring)
-        watch_poll(link->shm->loop);
-    shm_drain(link);
+        shm_read_hellos(link->shm);
+    if (link->in.ring && ring_has_frame(&link->in))
+        deliver(link, RING_SLOTS);
 }
 
 void shm_heat(struct shm_link *link)

@@ -18,6 +18,8 @@
 #define SHORTAGE_RETRY (50 * MILLISECOND)
 #define HELLO_PATIENCE (10 * SECOND)
 
+enum { HANG_UP_TRIES = 12 };
+
 struct visitor {
     struct list node;
     struct shm *shm;
@@ -68,26 +70,23 @@ static void warn_of_shortage(struct shm *shm, int status)
     if (!shm->warned)
         log_write(&shm->loop->log, LOG_WARN, "a peer has to wait to be connected: %s",
                   leat_strerror(status));
-    shm->warned = true;
+    shm->warned = shm->short_now = true;
 }
 
 /* ---- Deaths ---- */
 
-static void accept_all(struct shm *shm);
-static void greet(struct visitor *visitor, bool last_chance);
-
-/* What the peer sent before it died must still arrive, even if its hello has not been read yet. */
+/* What the peer sent before it died must still arrive, even if its hello has not been read yet, or
+ * cannot be for a moment. */
 static void on_hang_up(struct timer *timer)
 {
     struct shm_link *link = CONTAINER_OF(timer, struct shm_link, later);
 
-    if (!link->in.ring) {
-        accept_all(link->shm);
-        LIST_FOR_EACH (node, &link->shm->visitors)
-            greet(CONTAINER_OF(node, struct visitor, node), false);
-    }
-    shm_drain(link);
-    endpoint_fail(link->link.endpoint, -ECONNRESET);
+    link->shm->short_now = false;
+    shm_refresh(&link->link);
+    if (!link->in.ring && link->shm->short_now && link->hang_ups++ < HANG_UP_TRIES)
+        timer_start(&link->shm->loop->timers, timer, clock_after(SHORTAGE_RETRY), on_hang_up);
+    else
+        endpoint_fail(link->link.endpoint, -ECONNRESET);
 }
 
 /* By a timer, since a watch may not touch the watches of visitors. */
@@ -95,9 +94,12 @@ static void hang_up(struct shm_link *link)
 {
     struct timer_heap *timers = &link->shm->loop->timers;
 
-    if (link->hanging_up)
+    if (link->hang_ups)
         return;
-    link->hanging_up = true;
+    link->hang_ups = 1;
+    /* Unwatched, or they would keep the loop awake. */
+    watch_remove(link->shm->loop, link->out_socket);
+    watch_remove(link->shm->loop, link->in_socket);
     timer_stop(timers, &link->later);
     timer_start(timers, &link->later, clock_coarse(), on_hang_up);
 }
@@ -186,6 +188,7 @@ int shm_dial(struct shm_link *link)
     int status = say_hello(link);
     if (status == 0) {
         link->dialled = true;
+        store_release(&link->link.lifeline, link->out_socket);
         descriptor_close(link->ring_fd);
         link->ring_fd = -1;
         return 0;
@@ -290,6 +293,8 @@ static int read_hello(struct visitor *visitor)
     return status;
 }
 
+static void greet(struct visitor *visitor, bool last_chance);
+
 static void on_visitor_timer(struct timer *timer)
 {
     greet(CONTAINER_OF(timer, struct visitor, timer), true);
@@ -373,6 +378,13 @@ static void accept_all(struct shm *shm)
         timer_start(&shm->loop->timers, &shm->listener_pause, clock_after(SHORTAGE_RETRY),
                     on_pause_over);
     }
+}
+
+void shm_read_hellos(struct shm *shm)
+{
+    accept_all(shm);
+    LIST_FOR_EACH (node, &shm->visitors)
+        greet(CONTAINER_OF(node, struct visitor, node), false);
 }
 
 static void on_listener(struct watch *watch)

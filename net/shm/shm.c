@@ -86,6 +86,7 @@ static int create_ring(struct shm_link *link)
     if (!ring)
         return -ENOMEM;
     link->out = ring_create(ring, buffer_size);
+    store_relaxed(&ring->words.closed, 1);
     link->link.mine = &ring->words;
     link->link.ring = &link->out;
     return 0;
@@ -108,6 +109,7 @@ static int shm_connect(struct transport *transport, int peer, struct link **conn
         return -ENOMEM;
     *link = (struct shm_link){
         .link = {.ops = &shm_transport,
+                 .lifeline = -1,
                  .direct = shm->loop->settings->shm_direct != DIRECT_NONE,
                  .tsan_word = tsan_word_for(peer, shm->station->peer)},
         .shm = shm,

@@ -34,8 +34,8 @@ struct shm {
     int listener;
     struct watch listener_watch;
     struct timer listener_pause;
-    struct list visitors; /* connections that have not said who they are */
-    bool warned;
+    struct list visitors;   /* connections that have not said who they are */
+    bool warned, short_now; /* of descriptors or memory */
 };
 
 struct shm_link {
@@ -55,7 +55,7 @@ struct shm_link {
     int out_socket, in_socket;
     struct watch out_watch, in_watch;
     struct timer later; /* to dial again, or to hang up */
-    bool hanging_up;
+    unsigned hang_ups;  /* tries at it so far */
 
     /* The peer's memory. */
     bool same_world;
@@ -85,13 +85,13 @@ void shm_ring_doorbell(struct link *base);
 void shm_refresh(struct link *base);
 /* Has the link's incoming ring polled directly. */
 void shm_heat(struct shm_link *link);
-/* Delivers all that the incoming ring holds. */
-void shm_drain(struct shm_link *link);
 
 /* ---- handshake.c ---- */
 
 int shm_listen(struct shm *shm);
 void shm_stop_listening(struct shm *shm);
+/* Lets in every peer that has dialled, without waiting for the watches. */
+void shm_read_hellos(struct shm *shm);
 /* Fails only for want of local resources. */
 int shm_dial(struct shm_link *link);
 void shm_close_sockets(struct shm_link *link);

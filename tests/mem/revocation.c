@@ -22,7 +22,7 @@ WorldTest(revocation, waits_for_a_copier_of_that_region_and_cannot_be_cancelled)
     struct guard guard;
     leat_future f;
 
-    guard_add(regions, &guard, &in_use);
+    guard_add(regions, &guard, &in_use, NULL);
     guard_enter(&in_use, generation);
     require_eq(run(leat_prep_deregister(&f, unused)), 0);
     require_eq(leat_await_for(leat_submit(loop, leat_prep_deregister(&f, busy)), 3 * MS),

@@ -234,22 +234,24 @@ CONFORMANCE(collectives, their_messages_never_match_a_receive, .actors = 3, .nee
     CHECK_EQ(leat_await(&anything), -ECANCELED);
 }
 
-CONFORMANCE(collectives, only_one_that_has_not_started_can_be_cancelled, .actors = 2,
+CONFORMANCE(collectives, neither_a_started_nor_a_queued_one_can_be_cancelled, .actors = 2,
             .needs = RANKS)
 {
     leat_future started, queued;
 
     if (me->index == 0) {
         leat_submit(me->loop, leat_prep_barrier(&started));
-        leat_submit(me->loop, leat_prep_broadcast(&queued, 0, NULL, 0));
+        leat_submit(me->loop, leat_with_timeout(leat_prep_broadcast(&queued, 0, NULL, 0), 0));
         CHECK_EQ(leat_cancel(&started), -EALREADY);
-        CHECK_OK(leat_cancel(&queued));
-        CHECK_EQ(leat_await(&queued), -ECANCELED);
+        CHECK_EQ(leat_cancel(&queued), -EALREADY);
     }
     meet(me);
-    if (me->index == 1)
+    if (me->index == 1) {
         leat_submit(me->loop, leat_prep_barrier(&started));
+        leat_submit(me->loop, leat_prep_broadcast(&queued, 0, NULL, 0));
+    }
     CHECK_OK(leat_await(&started));
+    CHECK_OK(leat_await(&queued));
     check_allreduce(me, LEAT_INT64, LEAT_MAX, true);
 }
 
