@@ -1,5 +1,12 @@
 /* Registering memory, and what its keys are good for. */
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "tests/runtime/fixture.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
 
 static char memory[64] = "registered";
 
@@ -42,6 +49,29 @@ WorldTest(region, every_set_of_access_flags_is_accepted)
         require_eq(first_byte(&key), access & LEAT_REMOTE_READ ? 'r' : -EACCES);
         require_eq(deregister(region), 0);
     }
+}
+
+WorldTest(region, that_is_read_only_at_either_end_is_refused_for_remote_writes)
+{
+    size_t page = (size_t)getpagesize();
+    char *pages = mmap(NULL, 3 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    leat_region *region;
+    leat_future f;
+    leat_key key;
+
+    require(pages != MAP_FAILED);
+    require_eq(mprotect(pages + page, page, PROT_READ | PROT_WRITE), 0);
+    if (madvise(pages + page, page, MADV_POPULATE_WRITE) < 0)
+        cr_skip_test("this kernel cannot tell whether a page is writable");
+    for (size_t start = 0; start <= page; start += page) {
+        leat_prep_register(&f, pages + start, 2 * page, LEAT_REMOTE_WRITE, &region);
+        require_eq(run(&f), -EINVAL);
+        require_error("writable");
+    }
+    require_eq(run(leat_prep_register(&f, pages + page, page, LEAT_REMOTE_WRITE, &region)), 0);
+    require_eq(deregister(region), 0);
+    require_eq(deregister(enrol(pages, 3 * page, &key)), 0);
+    munmap(pages, 3 * page);
 }
 
 WorldTest(region, may_be_empty)

@@ -1,4 +1,7 @@
 /* Deregistration against a copier, played here by an in-use word of the test's own. */
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "mem/memory.h"
 #include "runtime/loop.h"
 #include "tests/runtime/fixture.h"
@@ -32,6 +35,28 @@ WorldTest(revocation, waits_for_a_copier_of_that_region_and_cannot_be_cancelled)
     guard_leave(&in_use);
     require_eq(leat_await(&f), 0);
     guard_remove(regions, &guard);
+}
+
+/* The guard stays listed and busy, as it does while the loop that has it is not polled. */
+WorldTest(revocation, stops_waiting_for_a_copier_whose_lifeline_hangs_up)
+{
+    struct regions *regions = &loop->pool->memory->regions;
+    leat_region *region = enrol();
+    _Atomic uint64_t in_use = 0;
+    struct guard guard;
+    leat_future f;
+    int ends[2];
+
+    require_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    _Atomic int lifeline = ends[0];
+    guard_add(regions, &guard, &in_use, &lifeline);
+    guard_enter(&in_use, region->generation);
+    require_eq(leat_await_for(leat_submit(loop, leat_prep_deregister(&f, region)), 3 * MS),
+               LEAT_PENDING);
+    close(ends[1]);
+    require_eq(leat_await(&f), 0);
+    guard_remove(regions, &guard);
+    close(ends[0]);
 }
 
 WorldTest(revocation, bounds_are_checked_without_wrapping_around)

@@ -324,3 +324,36 @@ WorldTest(coroutine_cancel, does_not_undo_a_result_that_is_on_its_way)
     leat_cancel(&f);
     require_eq(leat_await(&f), 0);
 }
+
+static int retry_until_noted(leat_loop *own, void *arg)
+{
+    leat_future timer;
+
+    (void)arg;
+    for (int tries = 0; !trace[0]; tries++) {
+        require(tries < 1000);
+        require_eq(leat_await(leat_submit(own, leat_prep_timer(&timer, HOUR))), -ECANCELED);
+    }
+    return -ECANCELED;
+}
+
+static int note_after_yields(leat_loop *own, void *arg)
+{
+    (void)arg;
+    for (int i = 0; i < 10; i++)
+        leat_yield(own);
+    note('n');
+    return 0;
+}
+
+WorldTest(coroutine, that_is_cancelled_and_keeps_retrying_lets_the_loop_run)
+{
+    leat_future retrier, other;
+
+    spawn(&retrier, retry_until_noted, NULL);
+    settle();
+    leat_cancel(&retrier);
+    spawn(&other, note_after_yields, NULL);
+    require_eq(leat_await(&retrier), -ECANCELED);
+    require_eq(leat_await(&other), 0);
+}

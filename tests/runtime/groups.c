@@ -34,6 +34,18 @@ WorldTest(all, reports_the_first_error_but_waits_for_every_member)
     require_eq(leat_test(&c), 0);
 }
 
+WorldTest(all, names_the_member_that_failed_and_its_peer)
+{
+    leat_future group, call, receive, send;
+    char out[8] = "", in[2];
+
+    leat_prep_recv(&receive, 0, 1, LEAT_EXACT, in, sizeof in);
+    leat_prep_send(&send, 0, 1, out, sizeof out);
+    require_eq(run(leat_prep_all(&group, MEMBERS(call_returning(&call, 0), &receive, &send))),
+               -EMSGSIZE);
+    require_error("member 1, with rank 0");
+}
+
 WorldTest(chain, starts_a_member_only_after_the_callback_of_the_one_before)
 {
     leat_future group, a, gate, b;

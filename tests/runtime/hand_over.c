@@ -341,3 +341,61 @@ Test(finalize_threads, a_waiter_that_is_slow_to_wake_does_not_touch_the_dying_lo
     finalize(NULL);
     join(thread);
 }
+
+struct sleeper {
+    leat_future *awaited;
+    _Atomic pid_t id;
+};
+
+static void await_as_sleeper(void *arg)
+{
+    struct sleeper *sleeper = arg;
+
+    sleeper->id = gettid();
+    await_success(sleeper->awaited);
+}
+
+static pthread_t start_sleeper(struct sleeper *sleeper)
+{
+    pthread_t thread = start_thread(await_as_sleeper, sleeper);
+
+    wait_until_asleep(&sleeper->id);
+    return thread;
+}
+
+/* The borrower's thread exits after its await, which would cancel a coroutine left with it. */
+WorldTest(hand_over, a_borrower_sees_the_coroutine_of_another_thread_through, .loops = 2,
+          .setting = "LEAT_SPIN=0")
+{
+    leat_future coroutine, gate, brief;
+    struct sleeper borrower = {.awaited = &brief}, waiter = {.awaited = &coroutine};
+
+    leat_submit(spare, leat_prep_promise(&gate));
+    leat_submit(spare, leat_prep_promise(&brief));
+    leat_submit(spare, leat_prep_coroutine(&coroutine, stay_on_one_thread, &gate));
+    pthread_t first = start_sleeper(&borrower), second = start_sleeper(&waiter);
+    require_eq(leat_fulfil(&brief, 0), 0);
+    let_others_sleep();
+    require_eq(leat_fulfil(&gate, 0), 0);
+    join(first);
+    join(second);
+}
+
+static int fulfil_on_spare(leat_loop *own, void *promise)
+{
+    return own == spare ? leat_fulfil(promise, 0) : 0;
+}
+
+/* A waiter that took the loop would keep it from the body that it is waiting for. */
+WorldTest(hand_over, run_per_core_passes_a_loop_to_its_body_and_not_to_a_waiter, .loops = 2,
+          .setting = "LEAT_SPIN=0")
+{
+    require_eq(leat_acquire(spare), 0);
+    for (int round = 0; round < 20; round++) {
+        leat_future promise;
+        struct sleeper waiter = {.awaited = leat_submit(spare, leat_prep_promise(&promise))};
+        pthread_t thread = start_sleeper(&waiter);
+        require_eq(leat_run_per_core(world, fulfil_on_spare, &promise), 0);
+        join(thread);
+    }
+}

@@ -98,6 +98,15 @@ Test(endings, of_ranks_that_end_together_a_signalled_one_is_blamed)
     }
 }
 
+Test(endings, a_rank_that_aborts_after_another_has_failed_is_not_blamed)
+{
+    for (int first = 0; first < 2; first++) {
+        struct command *run = end_in_turn(first, "exit 7", "ulimit -c 0; kill -ABRT $$");
+        expect_status(run, 7);
+        expect_in(run->err, first ? "rank 1 (pid " : "rank 0 (pid ");
+    }
+}
+
 /* On one CPU, the woken survivor tends to overtake the victim. */
 Test(endings, a_survivor_that_is_reaped_first_is_not_blamed)
 {

@@ -82,6 +82,15 @@ CONFORMANCE(finalize, ends_a_collective_that_the_others_never_joined, .actors = 
     CHECK(queued.status == -ECANCELED || queued.status == -ECONNABORTED);
 }
 
+JOB_TEST(finalize, with_nothing_pending_aborts_the_collectives_that_wait_for_it, .actors = 4)
+{
+    leat_future f;
+
+    if (me->index != 0)
+        CHECK_EQ(perform(me, leat_prep_barrier(&f)), -ECONNABORTED);
+    CHECK_OK(finalize(me));
+}
+
 /* Finalize may catch the message at any step, but the two ends must agree on what became of it. */
 CONFORMANCE(finalize, lets_a_message_in_flight_either_arrive_or_be_cancelled, .actors = 2,
             .needs = RANKS, .bare = true)

@@ -116,6 +116,18 @@ JOB_TEST(per_core, returns_the_first_error_and_names_its_loop, ONE_RANK)
     CHECK_ERROR("loop 2");
 }
 
+static int send_to_nobody(leat_loop *loop, void *arg)
+{
+    (void)arg;
+    return leat_loop_index(loop) == 1 ? leat_send(loop, 77, 1, NULL, 0) : 0;
+}
+
+JOB_TEST(per_core, keeps_the_cause_of_a_bodys_error, ONE_RANK)
+{
+    CHECK_EQ(leat_run_per_core(me->world, send_to_nobody, NULL), -EINVAL);
+    CHECK_ERROR("no such peer");
+}
+
 struct parcel {
     leat_future send;
     char out[HUGE], in[HUGE];
@@ -167,6 +179,36 @@ JOB_TEST(per_core, cancels_coroutines_left_on_the_other_threads, ONE_RANK)
     CHECK_EQ(leat_test(&futures[0]), LEAT_PENDING);
     for (int i = 1; i < LOOPS; i++)
         CHECK_EQ(leat_test(&futures[i]), -ECANCELED);
+}
+
+static int send_parcel(leat_loop *loop, void *parcel)
+{
+    return leat_send(loop, 0, 2, ((struct parcel *)parcel)->out, HUGE);
+}
+
+static int leave_a_sender(leat_loop *loop, void *arg)
+{
+    struct parcel *parcel = arg;
+    leat_future probe;
+
+    if (leat_loop_index(loop) == 0)
+        return leat_await(
+            leat_submit(loop, leat_prep_probe(&probe, leat_peer(0, 1), 2, LEAT_EXACT)));
+    if (leat_loop_index(loop) == 1)
+        leat_submit(loop, leat_prep_coroutine(&parcel->send, send_parcel, parcel));
+    return 0;
+}
+
+/* Without direct access, an announced send is cancelled only once its receiver has answered. */
+JOB_TEST(per_core, polls_every_loop_until_a_coroutine_left_in_mid_transfer_has_ended, ONE_RANK,
+         .settings = {"LEAT_SHM_DIRECT=none"})
+{
+    struct parcel *parcel = borrow(me, sizeof *parcel);
+
+    for (int round = 0; round < 10; round++) {
+        CHECK_OK(leat_run_per_core(me->world, leave_a_sender, parcel));
+        CHECK_EQ(leat_test(&parcel->send), -ECANCELED);
+    }
 }
 
 static int run_nested(leat_loop *loop, void *world)

@@ -150,6 +150,24 @@ CONFORMANCE(death, leaves_completed_sends_matchable_but_not_announced_ones, .act
     CHECK_EQ(leat_recv(me->loop, VICTIM, 100, borrow(me, HUGE), HUGE), -ECONNRESET);
 }
 
+CONFORMANCE(death, lets_no_later_message_take_the_place_of_an_announced_one, .actors = 2,
+            .needs = FORKED | ROOMY)
+{
+    char *data = borrow(me, HUGE);
+    leat_future f;
+
+    connect_all(me);
+    if (me->index == VICTIM) {
+        post_send(me, &f, 0, 1, data, HUGE);
+        send_filled(me, 0, 1, TINY);
+        die(me);
+    }
+    CHECK_EQ(leat_recv(me->loop, VICTIM, 2, NULL, 0), -ECONNRESET);
+    CHECK_EQ(leat_recv(me->loop, VICTIM, 1, data, HUGE), -ECONNRESET);
+    recv_filled(me, VICTIM, 1, TINY);
+    CHECK_EQ(counter(me, "net.announced_bytes"), 0);
+}
+
 CONFORMANCE(death, frees_the_announcements_of_the_peer, .actors = 2, .needs = FORKED)
 {
     leat_future f;
@@ -281,6 +299,28 @@ CONFORMANCE(death, is_noticed_by_a_loop_that_only_ever_puts, .actors = 2, .needs
     CHECK_EQ(status, -ECONNRESET);
 }
 
+CONFORMANCE(death, is_noticed_by_short_gets_that_are_only_ever_awaited, .actors = 2,
+            .needs = FORKED)
+{
+    char *memory = buffer_in(me, POOL, 8), data[8];
+    leat_future f;
+    leat_key key;
+    int status;
+
+    connect_all(me);
+    expose(me, VICTIM, memory, 8, LEAT_REMOTE_READ, &key);
+    CHECK_OK(perform(me, leat_prep_get(&f, &key, 0, data, 8)));
+    meet(me);
+    /* The survivor must not be polling when the victim dies. */
+    meet_idle(me);
+    if (me->index == VICTIM)
+        die(me);
+    wait_for_death(VICTIM);
+    while ((status = perform(me, leat_prep_get(&f, &key, 0, data, 8))) == 0)
+        continue;
+    CHECK_EQ(status, -ECONNRESET);
+}
+
 CONFORMANCE(death, aborts_collectives_on_every_rank, .fewest = 2, .actors = 9, .needs = FORKED)
 {
     int64_t *data = borrow(me, LONG * sizeof *data);
@@ -329,6 +369,32 @@ CONFORMANCE(death, lets_every_finalize_return, .fewest = 2, .actors = 7, .needs 
     victim_dies(me);
     CHECK_EQ(finalize(me), -ECONNABORTED);
     CHECK_EQ(leat_test(&leftover), -ECANCELED);
+}
+
+static void raise_flag(leat_future *future, void *flag)
+{
+    (void)future;
+    *(_Atomic bool *)flag = true;
+}
+
+/* In the barrier's first step actor 0 only sends to the victim, which never polls, and waits for
+ * actor 2, which stays away. */
+CONFORMANCE(death, of_a_barrier_partner_that_never_answered_ends_finalize, .actors = 3,
+            .needs = FORKED)
+{
+    _Atomic bool *finalizing = me->shared;
+    leat_future timer;
+
+    if (me->index == VICTIM) {
+        while (!*finalizing)
+            doze(MS);
+        die(me);
+    }
+    if (me->index == 0) {
+        leat_submit(me->loop, leat_then(leat_prep_timer(&timer, MS), raise_flag, me->shared));
+        CHECK_EQ(finalize(me), -ECONNABORTED);
+    }
+    meet(me);
 }
 
 CONFORMANCE(death, is_not_declared_of_a_peer_that_is_only_busy, .actors = 2, .needs = FORKED)

@@ -193,6 +193,20 @@ JOB_TEST(descriptors, a_send_without_any_names_the_limit_and_can_be_tried_again,
     use_everything(me);
 }
 
+JOB_TEST(descriptors, a_collective_without_any_ends_on_the_other_ranks_too, .fewest = 2,
+         .actors = 4, .needs = FORKED)
+{
+    leat_future f;
+
+    if (me->index == 0) {
+        limit_descriptors(0);
+        CHECK_EQ(perform(me, leat_prep_barrier(&f)), -EMFILE);
+        unlimit_descriptors();
+    }
+    meet_idle(me);
+    CHECK_EQ(perform(me, leat_prep_barrier(&f)), -ECONNABORTED);
+}
+
 /* Each count of spare descriptors runs out at another step of accepting. */
 JOB_TEST(descriptors, a_receiver_without_enough_warns_sleeps_and_recovers, .fewest = 2, .actors = 6,
          .needs = FORKED, .logged = true)

@@ -1,4 +1,6 @@
 /* What a loop spends follows the peers that it uses. */
+#include <poll.h>
+
 #include "tests/support/buffers.h"
 #include "tests/support/process.h"
 
@@ -27,6 +29,34 @@ JOB_TEST(connections, a_short_first_send_completes_before_the_peer_has_ever_poll
     meet_idle(me);
     if (me->index == 1)
         recv_filled(me, 0, 1, MEDIUM);
+}
+
+/* The first share of credit covers one message, so the second send looks for the peer's hello. */
+JOB_TEST(connections, a_send_short_of_credit_leaves_an_armed_loop_readable, .actors = 2,
+         .settings = {"LEAT_UNEXPECTED_LIMIT=20K"})
+{
+    const size_t length = 4 * KIB;
+    struct counted *second = borrow(me, sizeof *second);
+
+    if (me->index == 1) {
+        meet_idle(me);
+        recv_filled(me, 0, 1, length);
+        linger(me, MS);
+        meet_idle(me);
+        meet_idle(me);
+        recv_filled(me, 0, 2, length);
+        return;
+    }
+    send_filled(me, 1, 1, length);
+    while (leat_arm(me->loop) != 0)
+        leat_poll(me->loop, 0);
+    meet_idle(me);
+    meet_idle(me);
+    leat_prep_send(&second->future, 1, 2, fill(borrow(me, length), length, 2), length);
+    submit_counted(me, second);
+    CHECK_EQ(poll(&(struct pollfd){.fd = leat_loop_fd(me->loop), .events = POLLIN}, 1, 0), 1);
+    meet_idle(me);
+    CHECK_OK(await_counted(me, second));
 }
 
 JOB_TEST(connections, a_lost_peer_leaves_no_descriptor_or_mapping, .actors = 2, .needs = FORKED)
