@@ -20,8 +20,7 @@ enum frame_type {
     FRAME_PUT_DATA, /* my transfer           the next bytes of the open put */
     FRAME_CREDIT,   /* unused                credit_body */
     FRAME_ABORT,    /* 0, or a disputed tag  none: I take no more part in this lane's collectives */
-    FRAME_GOODBYE,  /* unused                none: every rank is in finalize; my leaving is no death
-                     */
+    FRAME_GOODBYE,  /* unused                none: all are in finalize; my leaving is no death */
     FRAME_TYPES
 };
 

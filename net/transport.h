@@ -29,8 +29,8 @@ struct ticket {
 struct link_words {
     /* Not 0 while the other end is copying to or from this end's memory. */
     alignas(CACHE_LINE) _Atomic uint64_t in_use;
-    _Atomic uint32_t closed; /* no such copies: from before the peer sees it until the endpoint is
-                                made, and once it has failed */
+    /* Forbids such copies. It is set until the endpoint has been made, and once that has failed. */
+    _Atomic uint32_t closed;
     struct ticket tickets[LINK_TICKETS];
 };
 

@@ -34,8 +34,8 @@ struct leat_loop {
     struct source *sources;
     struct timer_heap timers;
     int64_t tick;         /* the coarse clock when descriptors were last looked at */
-    uint32_t round;       /* different in each, and even */
     unsigned idle_rounds; /* since then, with no work between */
+    uint32_t round;       /* an even number that changes with each round */
     bool armed, borrowed, stopped;
     bool sheds_coroutines; /* its holder is leaving, so none may begin */
     leat_loop *next_held;

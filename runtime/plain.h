@@ -66,12 +66,12 @@ static inline bool future_is_filed(const struct future *future)
     return load_relaxed(&future->slot) != TABLE_NONE;
 }
 
+/* Makes it pending just until its callback has run. */
 leat_future *future_call_back_later(leat_loop *loop, struct future *future);
 
 /* A plain submit of an operation that has succeeded already. */
 static inline leat_future *future_submit_finished(leat_loop *loop, struct future *future)
 {
-
     if (unlikely(future->callback))
         return future_call_back_later(loop, future);
     store_relaxed(&future->loop, loop);
