@@ -10,6 +10,9 @@
 enum { PATIENT_STEPS = 8192 };
 #define NAP (200 * MICROSECOND)
 
+/* Below this, inviting the sender costs more than its half of the copy saves. */
+enum { WORTH_SHARING = 64 * 1024 };
+
 /* Copies the chunk at `start`, of a message whose first `length` bytes are wanted. */
 static bool copy_chunk(struct transfer *transfer, enum direction direction, size_t start,
                        size_t length)
@@ -271,6 +274,7 @@ static size_t fetch_shared(struct transfer *fetch)
 
 static void invite_help(struct transfer *fetch)
 {
+    fetch->message.chunk = min_size(fetch->message.chunk, round_up(fetch->length / 2, CACHE_LINE));
     struct help_body help = {
         memory_place(fetch->endpoint->net->station.memory, fetch->local, fetch->length),
         fetch->length, fetch->message.chunk};
@@ -307,7 +311,8 @@ void rendezvous_fetch(struct endpoint *endpoint, struct future *future,
         answer(fetch);
     else if (!direct_reaches(endpoint, announcement->place, fetch->length))
         pull(fetch);
-    else if (settings->sender_help && fetch->length > fetch->message.chunk &&
+    else if (settings->sender_help &&
+             (fetch->length >= WORTH_SHARING || fetch->length > fetch->message.chunk) &&
              announcement->ticket != NO_TICKET && endpoint->peer != station->peer)
         invite_help(fetch);
     else

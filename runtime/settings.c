@@ -23,7 +23,7 @@ const struct setting setting_table[] = {
      "The stack of each coroutine. Only the pages that it touches take memory."},
     {"LEAT_HEAP_IDLE_LIMIT", SETTING_SIZE, FIELD(heap_idle_limit), "256M", "0", "1T", NULL,
      "Wholly free segments that each pool keeps for reuse."},
-    {"LEAT_EAGER_LIMIT", SETTING_SIZE, FIELD(eager_limit), "16K", "0", "32K", NULL,
+    {"LEAT_EAGER_LIMIT", SETTING_SIZE, FIELD(eager_limit), "32K", "0", "32K", NULL,
      "The longest message that is sent without waiting for its receive."},
     {"LEAT_POOL_EAGER_LIMIT", SETTING_SIZE, FIELD(pool_eager_limit), "4K", "0", "32K", NULL,
      "The same, if lower, for a message in pool memory that the receiver can copy directly."},
