@@ -1,6 +1,6 @@
 # Prints the median of each row for every program, with the best peer and Leat's ratio to it.
-# It reads files called PROGRAM.ROUND.json, laid out as report.c writes them: one row to a line.
-# `programs` names the columns, Leat's first.
+# It reads files called ROUND.TEST.PROGRAM.json, laid out as report.c writes them: one row to a line.
+# `programs` names the columns, Leat's first, and `rounds` says how many there were.
 
 BEGIN {
     columns = split(programs, program, " ")
@@ -15,30 +15,33 @@ function field(name, text) {
 }
 
 /"library":/ {
-    source = FILENAME
-    gsub(/^.*\/|\.[0-9]+\.json$/, "", source)
-    version[source] = field("library") " " field("version")
+    name = FILENAME
+    sub(/^.*\//, "", name)
+    split(name, label, ".")
+    version[label[3]] = field("library") " " field("version")
 }
 
 /"test":/ {
-    key = source SUBSEP field("test") SUBSEP field("size") SUBSEP field("memory")
-    if (source == leat && !(key in count)) {
+    key = label[3] SUBSEP label[2] SUBSEP field("size") SUBSEP field("memory")
+    if (label[3] == leat && label[1] == 1) {
         row_key[++rows] = key
         row_unit[rows] = field("unit")
     }
-    insert(key, field("value") + 0)
+    samples[key, label[1] + 0] = field("value") + 0
 }
 
-# Keeps samples[key, 1..count[key]] in order.
-function insert(key, value, i) {
-    for (i = ++count[key]; i > 1 && samples[key, i - 1] > value; i--)
-        samples[key, i] = samples[key, i - 1]
-    samples[key, i] = value
+# Fills `sorted` from 1 with the key's samples.
+function sort_samples(key, sorted, round, i) {
+    for (round = 1; round <= rounds; round++) {
+        for (i = round; i > 1 && sorted[i - 1] > samples[key, round]; i--)
+            sorted[i] = sorted[i - 1]
+        sorted[i] = samples[key, round]
+    }
 }
 
-function median(key, n) {
-    n = count[key]
-    return (samples[key, int((n + 1) / 2)] + samples[key, int(n / 2) + 1]) / 2
+function median(key, sorted) {
+    sort_samples(key, sorted)
+    return (sorted[int((rounds + 1) / 2)] + sorted[int(rounds / 2) + 1]) / 2
 }
 
 # How many times faster a is than b.
@@ -47,13 +50,18 @@ function speedup(a, b, unit) {
 }
 
 # Any program may use malloc memory in place of its pool, but not the other way round.
-function peer_figure(peer, test, size, memory, unit, heap, pool) {
-    sub(/-.*/, "", test)
-    heap = median(peer SUBSEP test SUBSEP size SUBSEP "malloc")
-    if (memory == "malloc")
-        return heap
-    pool = median(peer SUBSEP test SUBSEP size SUBSEP "pool")
-    return speedup(heap, pool, unit) > 1 ? heap : pool
+function peer_key(peer, test, size, memory, unit, heap, pool) {
+    heap = peer SUBSEP test SUBSEP size SUBSEP "malloc"
+    pool = peer SUBSEP test SUBSEP size SUBSEP "pool"
+    return memory == "malloc" || speedup(median(heap), median(pool), unit) > 1 ? heap : pool
+}
+
+function ratio_text(own, best, unit, round, sorted, quarter) {
+    for (round = 1; round <= rounds; round++)
+        samples["ratio", round] = speedup(samples[own, round], samples[best, round], unit)
+    sort_samples("ratio", sorted)
+    quarter = int(rounds / 4)
+    return sprintf("%5.2fx  %.2f-%.2f", median("ratio"), sorted[1 + quarter], sorted[rounds - quarter])
 }
 
 function size_text(size, names, i) {
@@ -73,22 +81,22 @@ function print_heading(i) {
     printf "\n%-17s %8s  %-6s %-4s", "test", "size", "memory", "unit"
     for (i = 1; i <= columns; i++)
         printf " %9s", program[i]
-    print (columns > 1 ? "  best peer  ratio" : "")
+    print (columns > 1 ? "  best peer  ratio  middle half" : "")
 }
 
-function print_row(key, unit, part, own, i, figure, best, best_peer) {
+function print_row(key, unit, part, i, theirs, best, best_peer) {
     split(key, part, SUBSEP)
-    own = median(key)
-    printf "%-17s %8s  %-6s %-4s %9s", part[2], size_text(part[3]), part[4], unit, figure_text(own)
+    printf "%-17s %8s  %-6s %-4s", part[2], size_text(part[3]), part[4], unit
+    printf " %9s", figure_text(median(key))
     for (i = 2; i <= columns; i++) {
-        figure = peer_figure(program[i], part[2], part[3], part[4], unit)
-        printf " %9s", figure_text(figure)
-        if (i == 2 || speedup(figure, best, unit) > 1) {
-            best = figure
+        theirs = peer_key(program[i], part[2], part[3], part[4], unit)
+        printf " %9s", figure_text(median(theirs))
+        if (i == 2 || speedup(median(theirs), median(best), unit) > 1) {
+            best = theirs
             best_peer = program[i]
         }
     }
-    print (columns > 1 ? sprintf("  %-9s %5.2fx", best_peer, speedup(own, best, unit)) : "")
+    print (columns > 1 ? sprintf("  %-9s %s", best_peer, ratio_text(key, best, unit)) : "")
 }
 
 END {
@@ -96,7 +104,7 @@ END {
     for (row = 1; row <= rows; row++)
         print_row(row_key[row], row_unit[row])
     if (columns > 1) {
-        print "\nA ratio above 1 means that Leat is faster than the best peer."
+        print "\nA ratio above 1 means that Leat was faster than the best peer in the same round."
         print "On pool rows, each peer counts with the better of its own allocator and malloc."
     }
 }
