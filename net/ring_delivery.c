@@ -72,6 +72,8 @@ static NOINLINE void deliver_one(struct ring_end *end, struct link *link)
     struct frame frame;
     const void *body = ring_read(end, &frame);
 
+    __builtin_prefetch(body); /* a long body can travel while its receive is found */
+
     tsan_acquire(link->tsan_word);
     if (body)
         endpoint_deliver(link->endpoint, frame, body);

@@ -8,7 +8,7 @@ enum { MIXED = 300 };
 
 static size_t mixed_length(uint64_t number)
 {
-    static const size_t lengths[] = {0, 8, 40, 41, 900, 5000, 16 * KIB, 20000, 140000};
+    static const size_t lengths[] = {0, 8, 40, 41, 900, 5000, 32 * KIB, 40000, 140000};
 
     return lengths[random_below(&number, LENGTH_OF(lengths))];
 }
@@ -294,7 +294,7 @@ CONFORMANCE(matching, a_callback_can_resubmit_its_send_or_receive, .actors = 2)
 
 CONFORMANCE(matching, more_rendezvous_than_tickets_are_received_in_any_order, .actors = 2)
 {
-    enum { COUNT = 300, LENGTH = 17000 };
+    enum { COUNT = 300, LENGTH = 33000 };
     leat_future *sends = borrow(me, COUNT * sizeof *sends);
     char *data = buffer_in(me, POOL, (size_t)COUNT * LENGTH);
 

@@ -30,7 +30,7 @@ struct game {
 
 static size_t any_length(struct game *game)
 {
-    static const size_t lengths[] = {0, 8, 41, 2000, 6000, 17000, 17000, 140000};
+    static const size_t lengths[] = {0, 8, 41, 2000, 6000, 33000, 33000, 140000};
 
     return lengths[random_below(&game->random, LENGTH_OF(lengths))];
 }
