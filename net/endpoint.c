@@ -145,7 +145,6 @@ static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, con
     if (!frame_decode(frame, body, &fields))
         return false;
     switch ((enum frame_type)frame.type) {
-
     case FRAME_ANNOUNCE:
         return receive_on_announce(endpoint, frame, &fields.announce);
     case FRAME_WITHDRAW:

@@ -35,7 +35,8 @@ void receive_file_stragglers(leat_loop *loop)
 static void unpost(struct matcher *matcher, struct receive *receive)
 {
     match_unpost(matcher, &receive->match);
-    *receive->tally -= future_is_filed(future_of_arguments(receive));
+    if (future_is_filed(future_of_arguments(receive)))
+        --*receive->tally;
     receive->tally = NULL;
 }
 
@@ -115,9 +116,10 @@ bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
     if (frame.lane == LANE_TAGGED && !account_spend(&endpoint->announce, MESSAGE_COST))
         return false;
     for (struct receive *receive; !gone && (receive = find_request(endpoint, frame));) {
-        gone = !claim(endpoint, receive, &announcement);
-        if (gone)
+        if (!claim(endpoint, receive, &announcement)) {
+            gone = true; /* withdrawn */
             break;
+        }
         gone = !receive->probe;
         unpost(&endpoint->net->matchers[receive->lane], receive);
         take_announced(endpoint, receive, frame.word, &announcement);

@@ -44,13 +44,15 @@ void thread_register(struct thread *thread)
     thread->registered = have_exit_key && pthread_setspecific(exit_key, thread) == 0;
 }
 
-static void hold(leat_loop *loop)
+static void hold(leat_loop *loop, bool borrowed)
 {
     struct thread *thread = &this_thread;
 
     thread_register(thread);
     store_relaxed(&loop->submitter, load_relaxed(&loop->closing) ? NULL : thread);
-    loop->borrowed = loop->sheds_coroutines = false;
+    loop->sheds_coroutines = false;
+    loop->borrowed = borrowed;
+    thread->keeps_borrowed |= borrowed;
     loop->next_held = thread->held;
     thread->held = loop;
 }
@@ -65,7 +67,7 @@ static void let_go(leat_loop *loop)
     store_relaxed(&loop->submitter, NULL);
 }
 
-bool thread_take(leat_loop *loop)
+static bool hold_if_free(leat_loop *loop, bool borrowed)
 {
     struct thread *nobody = NULL;
 
@@ -73,8 +75,18 @@ bool thread_take(leat_loop *loop)
     if (atomic_load(&loop->holder) ||
         !atomic_compare_exchange_strong(&loop->holder, &nobody, &this_thread))
         return false;
-    hold(loop);
+    hold(loop, borrowed);
     return true;
+}
+
+bool thread_take(leat_loop *loop)
+{
+    return hold_if_free(loop, false);
+}
+
+bool thread_borrow(leat_loop *loop)
+{
+    return hold_if_free(loop, true);
 }
 
 void thread_pass_on(leat_loop *loop)
@@ -88,18 +100,7 @@ void thread_pass_on(leat_loop *loop)
 void thread_pick_up(leat_loop *loop, bool borrowed)
 {
     atomic_store(&loop->holder, &this_thread);
-    hold(loop);
-    loop->borrowed = borrowed;
-    this_thread.keeps_borrowed |= borrowed;
-}
-
-bool thread_borrow(leat_loop *loop)
-{
-    if (!thread_take(loop))
-        return false;
-    loop->borrowed = true;
-    this_thread.keeps_borrowed = true;
-    return true;
+    hold(loop, borrowed);
 }
 
 void thread_give_up(leat_loop *loop)

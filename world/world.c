@@ -28,10 +28,15 @@ void world_destroy(leat_world *world)
     free(world);
 }
 
+static int no_world(const char *call)
+{
+    return error_set(-EINVAL, "%s: the world is NULL", call);
+}
+
 int world_borrow_loops(leat_world *world, const char *call)
 {
     if (!world)
-        return error_set(-EINVAL, "%s: the world is NULL", call);
+        return no_world(call);
     if (this_thread.polling)
         return error_set(-EDEADLK, "%s: not allowed inside a callback or coroutine", call);
     for (int i = 0; i < world->job.loops; i++) {
@@ -44,11 +49,6 @@ int world_borrow_loops(leat_world *world, const char *call)
         }
     }
     return 0;
-}
-
-static int no_world(const char *call)
-{
-    return error_set(-EINVAL, "%s: the world is NULL", call);
 }
 
 int leat_rank(const leat_world *world)
