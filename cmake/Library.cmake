@@ -3,6 +3,7 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.0)
+pkg_check_modules(IO REQUIRED IMPORTED_TARGET liburing>=2.3 libuv>=1.44)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   runtime/*.c runtime/*.S mem/*.c net/*.c world/*.c)
@@ -17,7 +18,7 @@ target_compile_options(leat_objects PRIVATE
   "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>")
 # Packing neighbouring fields into vectors only adds moves to a message's path.
 target_compile_options(leat_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-tree-slp-vectorize>)
-target_link_libraries(leat_objects PUBLIC Threads::Threads PkgConfig::HWLOC)
+target_link_libraries(leat_objects PUBLIC Threads::Threads PkgConfig::HWLOC PkgConfig::IO)
 leat_strict_warnings(leat_objects)
 
 add_library(leat SHARED $<TARGET_OBJECTS:leat_objects>)
@@ -25,7 +26,7 @@ add_library(Leat::leat ALIAS leat)
 target_include_directories(leat PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(leat PRIVATE Threads::Threads PkgConfig::HWLOC)
+target_link_libraries(leat PRIVATE Threads::Threads PkgConfig::HWLOC PkgConfig::IO)
 # nodelete: thread-exit and fork handlers must outlive a dlclose.
 target_link_options(leat PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/leat.map LINKER:-z,nodelete)

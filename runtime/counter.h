@@ -7,6 +7,7 @@
     X(LOOP_CALLBACKS, "loop.callbacks")                     \
     X(LOOP_KERNEL_POLLS, "loop.kernel_polls")               \
     X(LOOP_SLEEPS, "loop.sleeps")                           \
+    X(URING_ENTERS, "uring.enters")                         \
     X(COROUTINE_STARTS, "coroutine.starts")                 \
     X(COROUTINE_STACKS_CREATED, "coroutine.stacks_created") \
     X(POOL_SEGMENTS_CREATED, "pool.segments_created")       \
@@ -29,7 +30,13 @@
     X(NET_BYTES_STREAMED, "net.bytes_streamed")             \
     X(NET_BYTES_HELPED, "net.bytes_helped")                 \
     X(SHM_DOORBELLS, "shm.doorbells")                       \
-    X(SHM_RINGS_RETIRED, "shm.rings_retired")
+    X(SHM_RINGS_RETIRED, "shm.rings_retired")               \
+    X(TCP_DIALS, "tcp.dials")                               \
+    X(TCP_STRANGERS, "tcp.strangers")                       \
+    X(TCP_WRITES, "tcp.writes")                             \
+    X(TCP_BYTES_SENT_COPIED, "tcp.bytes_sent_copied")       \
+    X(TCP_BYTES_PROVIDED, "tcp.bytes_provided")             \
+    X(TCP_BYTES_LANDED, "tcp.bytes_landed")
 
 #define COUNTER_ENUMERATOR(id, name) COUNTER_##id,
 enum counter { COUNTERS(COUNTER_ENUMERATOR) COUNTER_COUNT };

@@ -74,6 +74,13 @@ int descriptor_adopt(int result)
     return result;
 }
 
+void descriptor_disown(int fd)
+{
+    take_lock();
+    bits[fd / 8] &= (unsigned char)~(1U << fd % 8);
+    drop_lock();
+}
+
 void descriptor_close(int fd)
 {
     if (fd < 0)

@@ -9,6 +9,9 @@ void descriptor_begin(void);
 /* Takes the result of the call that made a descriptor. Returns the descriptor or -errno. */
 int descriptor_adopt(int result);
 
+/* For a descriptor that a library is about to close. */
+void descriptor_disown(int fd);
+
 /* Does nothing for a negative `fd`. */
 void descriptor_close(int fd);
 

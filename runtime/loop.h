@@ -49,6 +49,10 @@ struct leat_loop {
     uint32_t sources_added;
     struct list coroutines;
     struct stack_cache stacks;
+    struct uring *uring; /* these two are made on first use */
+    struct uv_source *uv;
+    bool uring_denied;
+    struct watch_batch *batch; /* while watches run */
     int epoll_fd, timer_fd;
     int64_t timer_fd_deadline;
     uint64_t counters[COUNTER_COUNT];

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/interface_list.h"
 #include "runtime/settings.h"
 
 struct span {
@@ -131,6 +132,8 @@ bool setting_parse(const struct setting *setting, const char *text, uint64_t *va
         return index >= 0;
     case SETTING_SET:
         return parse_set(setting->words, text, value);
+    case SETTING_INTERFACES:
+        return strlen(text) < SETTING_TEXT_SIZE && interface_list_is_valid(text);
     }
     return false;
 }
@@ -153,6 +156,9 @@ void setting_describe(const struct setting *setting, char *text, size_t size)
         break;
     case SETTING_SET:
         snprintf(text, size, "any of %s", setting->words);
+        break;
+    case SETTING_INTERFACES:
+        snprintf(text, size, "interface names and subnets, with commas between");
         break;
     }
 }

@@ -2,6 +2,7 @@
 #include "runtime/settings.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -41,6 +42,18 @@ const struct setting setting_table[] = {
      "Which memory of a peer on this host is copied directly. The rest goes through the ring."},
     {"LEAT_SHM_RING_SIZE", SETTING_SIZE, FIELD(shm_ring_size), "256K", "128K", "64M", NULL,
      "The eager buffer for each peer in use, rounded up to a power of two."},
+    {"LEAT_IO", SETTING_CHOICE, FIELD(io), "auto", NULL, NULL, "auto,uring,uv",
+     "What drives sockets and files: io_uring or libuv. Auto takes io_uring where it is allowed."},
+    {"LEAT_TCP_INTERFACES", SETTING_INTERFACES, FIELD(tcp_interfaces), "*", NULL, NULL, NULL,
+     "The addresses by which other hosts reach this one, best first: eth0, ib*, 10.1.0.0/16 or "
+     "::/0. "
+     "One that starts with ^ is left out."},
+    {"LEAT_PEER_TIMEOUT", SETTING_TIME, FIELD(peer_timeout), "30s", "2s", "600s", NULL,
+     "How long a peer's host may be silent before the peer counts as lost. Its kernel answers, so "
+     "a "
+     "peer that only computes is never lost."},
+    {"LEAT_ADDRESS_TIMEOUT", SETTING_TIME, FIELD(address_timeout), "300s", "1ms", "86400s", NULL,
+     "Under PMIx, how long a future waits for a rank that has not yet called leat_init."},
     {0},
 };
 
@@ -102,11 +115,17 @@ static void warn_if_unknown(const struct settings *settings, const char *assignm
 
 static int load_one(struct settings *settings, const struct setting *setting, const char *text)
 {
-    uint64_t *field = (uint64_t *)((char *)settings + setting->offset);
+    char *field = (char *)settings + setting->offset;
     char accepted[128];
+    uint64_t value = 0;
 
-    if (setting_parse(setting, text, field))
+    if (setting_parse(setting, text, &value)) {
+        if (setting->type == SETTING_INTERFACES)
+            snprintf(field, SETTING_TEXT_SIZE, "%s", text);
+        else
+            memcpy(field, &value, sizeof value);
         return 0;
+    }
     setting_describe(setting, accepted, sizeof accepted);
     return error_set(-EINVAL, "%s=%.100s is not valid: it takes %s", setting->name, text, accepted);
 }

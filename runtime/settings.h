@@ -8,6 +8,8 @@
 enum log_level { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
 enum { TRANSPORT_SELF = 1, TRANSPORT_SHM = 2, TRANSPORT_TCP = 4, TRANSPORT_VERBS = 8 };
 enum { DIRECT_NONE, DIRECT_POOL, DIRECT_ALL };
+enum { IO_AUTO, IO_URING, IO_UV };
+enum { SETTING_TEXT_SIZE = 512 };
 
 struct settings {
     uint64_t log_level;
@@ -23,9 +25,20 @@ struct settings {
     uint64_t sender_help;
     uint64_t shm_direct;
     uint64_t shm_ring_size;
+    uint64_t io;
+    uint64_t peer_timeout;
+    uint64_t address_timeout;
+    char tcp_interfaces[SETTING_TEXT_SIZE];
 };
 
-enum setting_type { SETTING_SIZE, SETTING_TIME, SETTING_SWITCH, SETTING_CHOICE, SETTING_SET };
+enum setting_type {
+    SETTING_SIZE,
+    SETTING_TIME,
+    SETTING_SWITCH,
+    SETTING_CHOICE,
+    SETTING_SET,
+    SETTING_INTERFACES
+};
 
 struct setting {
     const char *name;
@@ -50,7 +63,8 @@ const char *setting_text(const struct setting *setting, const char *const *overr
 /* Says which values a setting accepts. */
 void setting_describe(const struct setting *setting, char *text, size_t size);
 
-/* A pure decoder: whether `text` is an accepted value, and which. */
+/* A pure decoder: whether `text` is an accepted value, and which. A list of interfaces has no value
+ * but its text. */
 bool setting_parse(const struct setting *setting, const char *text, uint64_t *value);
 
 #endif

@@ -25,30 +25,51 @@ void source_remove(leat_loop *loop, struct source *source)
     *link = source->next;
 }
 
-int watch_add(leat_loop *loop, int fd, struct watch *watch)
+struct watch_batch {
+    int count;
+    struct epoll_event events[64];
+};
+
+static int add(leat_loop *loop, int fd, struct watch *watch, uint32_t events)
 {
-    struct epoll_event event = {.events = EPOLLIN, .data.ptr = watch};
+    struct epoll_event event = {.events = events, .data.ptr = watch};
 
     return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
 }
 
-void watch_remove(leat_loop *loop, int fd)
+int watch_add(leat_loop *loop, int fd, struct watch *watch)
+{
+    return add(loop, fd, watch, EPOLLIN);
+}
+
+int watch_add_writable(leat_loop *loop, int fd, struct watch *watch)
+{
+    return add(loop, fd, watch, EPOLLIN | EPOLLOUT);
+}
+
+void watch_remove(leat_loop *loop, int fd, const struct watch *watch)
 {
     epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+    for (int i = 0; loop->batch && i < loop->batch->count; i++)
+        if (loop->batch->events[i].data.ptr == watch)
+            loop->batch->events[i].data.ptr = NULL;
 }
 
 NOINLINE int watch_poll(leat_loop *loop)
 {
-    struct epoll_event events[64];
-    int count = epoll_wait(loop->epoll_fd, events, COUNT_OF(events), 0), ran = 0;
+    struct watch_batch batch;
+    int ran = 0;
 
+    batch.count = epoll_wait(loop->epoll_fd, batch.events, COUNT_OF(batch.events), 0);
     loop->counters[COUNTER_LOOP_KERNEL_POLLS]++;
-    for (int i = 0; i < count; i++) {
-        struct watch *watch = events[i].data.ptr;
+    loop->batch = &batch;
+    for (int i = 0; i < batch.count; i++) {
+        struct watch *watch = batch.events[i].data.ptr;
         if (watch) {
             watch->ready(watch);
             ran++;
         }
     }
+    loop->batch = NULL;
     return ran;
 }

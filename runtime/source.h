@@ -29,14 +29,17 @@ void source_add(leat_loop *loop, struct source *source, const struct source_ops 
 /* A source that is removed during a round may be polled once more in that round. */
 void source_remove(leat_loop *loop, struct source *source);
 
-/* `ready` runs while the descriptor is readable or hung up. It may free its own watch, no other. */
+/* `ready` runs while the descriptor is readable or hung up. */
 struct watch {
     void (*ready)(struct watch *watch);
 };
 
 /* With a NULL watch, the descriptor only ends sleep. */
 int watch_add(leat_loop *loop, int fd, struct watch *watch);
-void watch_remove(leat_loop *loop, int fd);
+/* The same, but `ready` also runs while it is writable. */
+int watch_add_writable(leat_loop *loop, int fd, struct watch *watch);
+/* The watch does not run again, even if it was due in this round, and may be freed. */
+void watch_remove(leat_loop *loop, int fd, const struct watch *watch);
 
 /* Runs the watches that are ready now, and returns how many. */
 int watch_poll(leat_loop *loop);

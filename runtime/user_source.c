@@ -85,7 +85,7 @@ void leat_remove_source(leat_loop *loop, int source)
         loop_enter(loop);
         source_remove(loop, each);
         if (user->wake_fd >= 0)
-            watch_remove(loop, user->wake_fd);
+            watch_remove(loop, user->wake_fd, NULL);
         if (!this_thread.polling) {
             free(user);
             return;

@@ -44,11 +44,11 @@ static int open_socket(void)
     return descriptor_adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-static void close_socket(struct shm *shm, int *socket)
+static void close_socket(struct shm *shm, int *socket, const struct watch *watch)
 {
     if (*socket < 0)
         return;
-    watch_remove(shm->loop, *socket);
+    watch_remove(shm->loop, *socket, watch);
     descriptor_close(*socket);
     *socket = -1;
 }
@@ -89,7 +89,7 @@ static void on_hang_up(struct timer *timer)
         endpoint_fail(link->link.endpoint, -ECONNRESET);
 }
 
-/* By a timer, since a watch may not touch the watches of visitors. */
+/* By a timer, since a link that is being dialled has no endpoint yet. */
 static void hang_up(struct shm_link *link)
 {
     struct timer_heap *timers = &link->shm->loop->timers;
@@ -98,8 +98,8 @@ static void hang_up(struct shm_link *link)
         return;
     link->hang_ups = 1;
     /* Unwatched, or they would keep the loop awake. */
-    watch_remove(link->shm->loop, link->out_socket);
-    watch_remove(link->shm->loop, link->in_socket);
+    watch_remove(link->shm->loop, link->out_socket, &link->out_watch);
+    watch_remove(link->shm->loop, link->in_socket, &link->in_watch);
     timer_stop(timers, &link->later);
     timer_start(timers, &link->later, clock_coarse(), on_hang_up);
 }
@@ -131,8 +131,8 @@ static void on_in_socket(struct watch *watch)
 void shm_close_sockets(struct shm_link *link)
 {
     timer_stop(&link->shm->loop->timers, &link->later);
-    close_socket(link->shm, &link->out_socket);
-    close_socket(link->shm, &link->in_socket);
+    close_socket(link->shm, &link->out_socket, &link->out_watch);
+    close_socket(link->shm, &link->in_socket, &link->in_watch);
 }
 
 /* ---- Dialling ---- */
@@ -193,7 +193,7 @@ int shm_dial(struct shm_link *link)
         link->ring_fd = -1;
         return 0;
     }
-    close_socket(link->shm, &link->out_socket);
+    close_socket(link->shm, &link->out_socket, &link->out_watch);
     switch (status) {
     case -EAGAIN:       /* its backlog is full */
     case -ETOOMANYREFS: /* this user has too many descriptors in hellos that nobody has read */
@@ -240,7 +240,7 @@ static int attach(struct shm_link *link, const struct hello *hello, const int fd
 static void stop_watching(struct visitor *visitor)
 {
     if (visitor->watched)
-        watch_remove(visitor->shm->loop, visitor->socket);
+        watch_remove(visitor->shm->loop, visitor->socket, &visitor->watch);
     visitor->watched = false;
     timer_stop(&visitor->shm->loop->timers, &visitor->timer);
 }
@@ -374,7 +374,7 @@ static void accept_all(struct shm *shm)
         status = accept_one(shm);
     if (is_shortage(status) && !timer_running(&shm->listener_pause)) {
         warn_of_shortage(shm, status);
-        watch_remove(shm->loop, shm->listener);
+        watch_remove(shm->loop, shm->listener, &shm->listener_watch);
         timer_start(&shm->loop->timers, &shm->listener_pause, clock_after(SHORTAGE_RETRY),
                     on_pause_over);
     }
@@ -417,5 +417,5 @@ void shm_stop_listening(struct shm *shm)
     LIST_FOR_EACH (node, &shm->visitors)
         dismiss(CONTAINER_OF(node, struct visitor, node));
     timer_stop(&shm->loop->timers, &shm->listener_pause);
-    close_socket(shm, &shm->listener);
+    close_socket(shm, &shm->listener, &shm->listener_watch);
 }

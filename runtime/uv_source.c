@@ -1,0 +1,121 @@
+/* Running libuv costs a system call, so it is run ever less often while it finds nothing to do, and
+ * in the end only when the loop sees its descriptor fire. */
+#include "runtime/uv_source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Each run that finds nothing waits one more round than the last, up to this many. */
+enum { LONGEST_GAP = 256 };
+/* What uv_loop_init opens. It aborts if the first two of them cannot be had. */
+enum { UV_DESCRIPTORS = 6 };
+
+struct uv_source {
+    struct source source;
+    unsigned gap, skipped;
+    bool due;
+    int did;
+    struct watch watch;
+    uv_loop_t uv;
+};
+
+static struct uv_source *source_of(uv_loop_t *uv)
+{
+    return CONTAINER_OF(uv, struct uv_source, uv);
+}
+
+void uv_source_touch(uv_loop_t *uv)
+{
+    source_of(uv)->due = true;
+    source_of(uv)->gap = 0;
+}
+
+void uv_source_count(uv_loop_t *uv)
+{
+    source_of(uv)->did++;
+    source_of(uv)->gap = 0;
+}
+
+static void on_backend(struct watch *watch)
+{
+    CONTAINER_OF(watch, struct uv_source, watch)->due = true;
+}
+
+static int uv_source_poll(struct source *base, int budget)
+{
+    struct uv_source *source = CONTAINER_OF(base, struct uv_source, source);
+
+    if (likely(!source->due && (source->gap >= LONGEST_GAP || source->skipped++ < source->gap)))
+        return 0;
+    source->due = false;
+    source->skipped = 0;
+    source->did = 0;
+    source->gap += source->gap < LONGEST_GAP;
+    uv_run(&source->uv, UV_RUN_NOWAIT);
+    return source->did < budget ? source->did : budget;
+}
+
+static bool uv_source_arm(struct source *base)
+{
+    return !CONTAINER_OF(base, struct uv_source, source)->due;
+}
+
+static void uv_source_destroy(struct source *base)
+{
+    struct uv_source *source = CONTAINER_OF(base, struct uv_source, source);
+
+    uv_run(&source->uv, UV_RUN_NOWAIT); /* for the callbacks of closed handles */
+    if (uv_loop_close(&source->uv) == 0)
+        free(source);
+}
+
+static const struct source_ops uv_source_ops = {
+    .poll = uv_source_poll,
+    .arm = uv_source_arm,
+    .destroy = uv_source_destroy,
+};
+
+static int check_descriptors(const leat_loop *loop)
+{
+    int fds[UV_DESCRIPTORS], count = 0;
+
+    while (count < UV_DESCRIPTORS && (fds[count] = fcntl(loop->epoll_fd, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+
+    int status = count < UV_DESCRIPTORS ? -EMFILE : 0;
+    while (count)
+        close(fds[--count]);
+    return status;
+}
+
+static int create(leat_loop *loop)
+{
+    struct uv_source *source = calloc(1, sizeof *source);
+    int status = source ? check_descriptors(loop) : -ENOMEM;
+
+    if (status < 0 || (status = uv_loop_init(&source->uv)) < 0)
+        goto free_source;
+    source->watch.ready = on_backend;
+    status = watch_add(loop, uv_backend_fd(&source->uv), &source->watch);
+    if (status < 0)
+        goto close_uv;
+    source_add(loop, &source->source, &uv_source_ops);
+    loop->uv = source;
+    return 0;
+
+close_uv:
+    uv_loop_close(&source->uv);
+free_source:
+    free(source);
+    return status;
+}
+
+int uv_source_get(leat_loop *loop, uv_loop_t **uv)
+{
+    int status = loop->uv ? 0 : create(loop);
+
+    *uv = status == 0 ? &loop->uv->uv : NULL;
+    return status;
+}
