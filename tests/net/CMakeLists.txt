@@ -14,3 +14,5 @@ leat_add_test(shm_confined LIBRARIES leat_test_support SOURCES shm/confined.c sh
 leat_add_test(net_units INTERNAL SOURCES
   unit/credit.c unit/frame.c unit/hello.c unit/match.c unit/queues.c unit/ring.c unit/schedule.c
   reference.c)
+
+add_subdirectory(tcp)

@@ -1,6 +1,10 @@
 # The harness for tests that need several ranks. Whoever links it supplies the library.
 
-add_library(leat_test_support STATIC actor.c buffers.c check.c job.c process.c variants.c)
+add_executable(on-host on_host.c)
+target_include_directories(on-host PRIVATE ${PROJECT_SOURCE_DIR})
+
+add_library(leat_test_support STATIC actor.c buffers.c check.c hosts.c job.c process.c variants.c)
+add_dependencies(leat_test_support on-host)
 target_include_directories(leat_test_support PUBLIC
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(leat_test_support PUBLIC PkgConfig::CRITERION Threads::Threads)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "tests/support/stage.h"
@@ -13,6 +14,12 @@ static _Noreturn void conclude(enum verdict verdict, const char *message)
 {
     int undecided = UNDECIDED;
 
+    if (!stage) {
+        if (verdict == SKIPPED)
+            cr_skip_test("%s", message);
+        cr_assert_fail("%s", message);
+        abort();
+    }
     if (atomic_compare_exchange_strong(&stage->verdict, &undecided, BEING_WRITTEN)) {
         snprintf(stage->message, sizeof stage->message, "%s", message);
         stage->verdict = verdict;

@@ -1,4 +1,5 @@
-/* Assertions that work on any process, thread or coroutine of a job, which Criterion's do not. */
+/* Assertions that work on any process, thread or coroutine of a job, which Criterion's do not.
+ * Outside a job they are Criterion's. */
 #ifndef LEAT_TESTS_SUPPORT_CHECK_H
 #define LEAT_TESTS_SUPPORT_CHECK_H
 

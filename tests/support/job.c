@@ -12,9 +12,10 @@
 #include <unistd.h>
 
 #include "tests/support/buffers.h"
+#include "tests/support/hosts.h"
 #include "tests/support/stage.h"
 
-enum { PATIENCE_SECONDS = 30 };
+enum { PATIENCE_SECONDS = 30, MAX_TRIALS = 32 };
 
 struct stage *stage;
 _Thread_local struct seat *own_seat;
@@ -121,6 +122,10 @@ static void start_runner(int index)
     job.pids[index] = fork();
     cr_assert_geq(job.pids[index], 0);
     if (job.pids[index] == 0) {
+        if (job.plan.hosts) {
+            own_seat = &stage->seats[index];
+            host_enter(index * job.plan.hosts / job.plan.actors);
+        }
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         run_rank(&job.actors[index]);
         _exit(0);
@@ -236,26 +241,45 @@ static void replay_log(int saved)
         fwrite(log, 1, (size_t)length, stderr);
 }
 
-static void run_once(const char *label, const char *const *settings)
+static void set_stage(const char *const *settings)
 {
+    if (job.plan.hosts)
+        hosts_make(job.plan.hosts);
+    if (job.plan.network)
+        job.plan.network();
+    else if (job.plan.hosts > 1)
+        hosts_plug_all();
     stage = mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     cr_assert_neq(stage, MAP_FAILED);
     stage->forked = job.plan.layout == AS_PROCESSES;
     stage->log = -1;
     cast(settings);
+}
 
+static void play(void)
+{
     int saved = job.plan.logged ? divert_log() : -1;
+
     for (int i = 0; i < job.runners; i++)
         start_runner(i);
     supervise();
     if (saved >= 0)
         replay_log(saved);
+}
+
+static void run_once(const char *label, const char *const *settings)
+{
+    set_stage(settings);
+    play();
     if (stage->verdict == SKIPPED)
         cr_skip_test("%s", stage->message);
     cr_assert(stage->verdict == UNDECIDED, "%s of %d: %s", label, job.plan.actors, stage->message);
     for (int i = 0; i < job.plan.actors; i++)
         return_loans(&job.actors[i]);
     munmap(stage, sizeof *stage);
+    stage = NULL;
+    if (job.plan.hosts)
+        hosts_end();
 }
 
 void run_job(const struct plan *plan, const char *label, const char *const *settings,
@@ -265,11 +289,57 @@ void run_job(const struct plan *plan, const char *label, const char *const *sett
     job.plan = *plan;
     job.body = body;
 #ifdef UNDER_TSAN
-    if (plan->layout == AS_PROCESSES && !(plan->needs & FORKED))
+    if (plan->layout == AS_PROCESSES && !(plan->needs & FORKED) && !plan->hosts)
         job.plan.layout = AS_THREADS;
 #endif
     for (int count = plan->fewest ? plan->fewest : plan->actors; count <= plan->actors; count++) {
         job.plan.actors = count;
         run_once(label, settings);
     }
+}
+
+static pid_t start_trial(const struct trial *trial)
+{
+    cr_assert(trial->plan.actors >= 1 && trial->plan.actors <= MAX_ACTORS);
+    job.plan = trial->plan;
+    job.plan.layout = AS_PROCESSES;
+    job.body = trial->body;
+    set_stage(trial->settings);
+
+    pid_t supervisor = fork();
+    cr_assert_geq(supervisor, 0);
+    if (supervisor == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        play();
+        _exit(0);
+    }
+    return supervisor;
+}
+
+void run_together(const struct trial *trials, size_t count)
+{
+    struct stage *stages[MAX_TRIALS];
+    pid_t supervisors[MAX_TRIALS];
+    const char *skipped = NULL;
+    bool failed = false;
+
+    cr_assert_leq(count, MAX_TRIALS);
+    for (size_t i = 0; i < count; i++) {
+        supervisors[i] = start_trial(&trials[i]);
+        stages[i] = stage;
+        stage = NULL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        int status = -1;
+        waitpid(supervisors[i], &status, 0);
+        bool sound = status == 0 && stages[i]->verdict != FAILED;
+        cr_expect(sound, "%s, %s: %s", trials[i].label,
+                  trials[i].settings[0] ? trials[i].settings[0] : "as it is", stages[i]->message);
+        failed |= !sound;
+        if (stages[i]->verdict == SKIPPED)
+            skipped = stages[i]->message;
+    }
+    hosts_end();
+    if (skipped && !failed)
+        cr_skip_test("%s", skipped);
 }

@@ -53,14 +53,26 @@ struct plan {
     enum layout layout;
     unsigned needs;
     const char *settings[MAX_SETTINGS];
-    bool bare;   /* the body makes its own worlds */
-    bool logged; /* standard error is kept for log_count */
+    int hosts; /* if given, the actors are processes, spread in order over so many of hosts.h */
+    void (*network)(void); /* wires them before the job; by default, hosts_plug_all if several */
+    bool bare;             /* the body makes its own worlds */
+    bool logged;           /* standard error is kept for log_count */
 };
 
 /* Each actor gets a world, runs the body, meets the others and finalizes. The plan's settings win
  * over `settings`, which may be NULL. `label` names the run in a failure. */
 void run_job(const struct plan *plan, const char *label, const char *const *settings,
              actor_body *body);
+
+struct trial {
+    const char *label;
+    struct plan plan;
+    const char *settings[MAX_SETTINGS];
+    actor_body *body;
+};
+
+/* Runs the jobs at the same time, each with processes for actors. */
+void run_together(const struct trial *trials, size_t count);
 
 /* Runs the job once for each row of the table in variants.c that has what the plan needs. */
 void run_variants(const struct plan *plan, actor_body *body);

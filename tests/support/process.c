@@ -69,12 +69,12 @@ void unlimit_descriptors(void)
     set_descriptor_limit(1024);
 }
 
-void deny_system_call(unsigned number)
+void deny_system_call_with(unsigned number, int error)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)error),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog program = {LENGTH_OF(filter), filter};
@@ -82,6 +82,11 @@ void deny_system_call(unsigned number)
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
         check_skip("this kernel or sandbox allows no seccomp filter");
+}
+
+void deny_system_call(unsigned number)
+{
+    deny_system_call_with(number, EPERM);
 }
 
 void require_peer_access(struct actor *me)

@@ -13,7 +13,9 @@ int count_mappings(const char *text);
 void limit_descriptors(int spare);
 void unlimit_descriptors(void);
 
-/* From now on the call fails with EPERM on this thread. Skips the test without seccomp. */
+/* From now on the call fails on this thread, by default with EPERM. Skips the test without seccomp.
+ */
+void deny_system_call_with(unsigned number, int error);
 void deny_system_call(unsigned number);
 
 /* Skips the test unless actor 1 may read the memory of actor 0 by system call. */

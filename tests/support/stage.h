@@ -28,7 +28,7 @@ struct stage {
     alignas(64) char shared[SHARED_BYTES];
 };
 
-extern struct stage *stage;
+extern struct stage *stage;                 /* NULL outside a job */
 extern _Thread_local struct seat *own_seat; /* NULL on a thread that a body has started */
 
 void stage_signal(void);
