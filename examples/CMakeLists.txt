@@ -10,3 +10,10 @@ add_executable(halo3d
 target_include_directories(halo3d PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(halo3d PRIVATE Leat::leat m)
 leat_strict_warnings(halo3d)
+
+pkg_search_module(EXAMPLE_MPI QUIET IMPORTED_TARGET ompi-c mpich)
+if(EXAMPLE_MPI_FOUND)
+  add_executable(with-mpi with_mpi.c)
+  target_link_libraries(with-mpi PRIVATE Leat::leat PkgConfig::EXAMPLE_MPI)
+  leat_strict_warnings(with-mpi)
+endif()

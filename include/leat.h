@@ -100,6 +100,8 @@ const char *leat_strerror(int status);
 /* This thread's last failed call or await: the cause and the remedy. Inside the callback of a
  * failed future, that future's. Valid until the thread's next failure. */
 const char *leat_last_error(void);
+/* For a wrapper that fails as Leat does: copies `cause` there, and returns `status`. */
+int leat_set_last_error(int status, const char *cause);
 
 /* ---- Loop ---- */
 

@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# Starts jobs with other projects' launchers. Sourcing this moves the test into namespaces of its
+# own where it may make them, so that nothing listens outside and no process outlives it.
+PATH=$BIN_DIR:$TEST_BIN_DIR:$PATH:/sbin:/usr/sbin
+
+if [[ -z ${ISOLATED:-} ]]; then
+    isolate=(unshare --net --uts --pid --kill-child --mount-proc)
+    ((EUID == 0)) || isolate+=(--map-root-user)
+    if "${isolate[@]}" ip link set lo up 2>/dev/null; then
+        # shellcheck disable=SC2016 # for the inner shell
+        ISOLATED=yes exec "${isolate[@]}" sh -c 'ip link set lo up && "$@"' sh "$0" "$@"
+    fi
+fi
+# shellcheck source=tests/tools/harness/shell.sh
+source "$(dirname "$0")/../tools/harness/shell.sh"
+
+export TMPDIR=$scratch
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_prte_if_include=lo
+export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=^ucx OMPI_MCA_odls_base_sigkill_timeout=0
+export UCX_TLS=posix,self UCX_VFS_ENABLE=n
+# hwloc would otherwise try to connect to X displays.
+export HWLOC_COMPONENTS=-gl
+
+# Each takes the arguments of mpirun, and merges the job's two outputs.
+open_mpi() {
+    timeout 100 "$open_mpirun" --oversubscribe --bind-to none "$@" </dev/null 2>&1
+}
+
+hydra() {
+    timeout 100 mpiexec.hydra -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1 "$@" </dev/null 2>&1
+}
+
+need_open_mpi() {
+    open_mpirun=$(command -v mpirun.openmpi || command -v mpirun) || skip "there is no mpirun"
+    [[ $("$open_mpirun" --version) == *Open* ]] || skip "mpirun is not Open MPI's"
+}
+
+need_hydra() {
+    command -v mpiexec.hydra >/dev/null || skip "there is no mpiexec.hydra, MPICH's launcher"
+}
+
+# need_program NAME WHAT_IT_TAKES
+need_program() {
+    [[ -x $TEST_BIN_DIR/$1 ]] || skip "the build found no $2"
+}
+
+# Each runs a command and leaves what it wrote in $output.
+succeeds() {
+    output=$("$@" 2>&1) || fail "$* failed: $output"
+}
+
+fails() {
+    if output=$("$@" 2>&1); then fail "$* succeeded: $output"; fi
+}
+
+# expect_lines COUNT PART
+expect_lines() {
+    [[ $(grep -cF -- "$2" <<<"$output") == "$1" ]] || fail "expected '$2' $1 times in: $output"
+}
