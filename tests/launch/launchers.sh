@@ -54,7 +54,9 @@ fails() {
     if output=$("$@" 2>&1); then fail "$* succeeded: $output"; fi
 }
 
-# expect_lines COUNT PART
-expect_lines() {
-    [[ $(grep -cF -- "$2" <<<"$output") == "$1" ]] || fail "expected '$2' $1 times in: $output"
+# expect_times COUNT PART
+# Ranks' lines may run together, so it does not count lines.
+expect_times() {
+    [[ $(grep -oF -- "$2" <<<"$output" | wc -l) == "$1" ]] ||
+        fail "expected '$2' $1 times in: $output"
 }
