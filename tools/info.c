@@ -7,7 +7,9 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <uv.h>
 
+#include "runtime/uring.h"
 #include "world/cores.h"
 #include "world/launch.h"
 #include "world/world.h"
@@ -76,6 +78,40 @@ static void print_direct_copies(const struct settings *settings)
         row("process_vm_readv", "available", "one copy for all other memory");
 }
 
+static const char *uring_obstacle(int status)
+{
+    switch (status) {
+    case -EPERM:
+    case -EACCES:
+        return "by a seccomp filter such as Docker's, a security module, or the sysctl "
+               "kernel.io_uring_disabled";
+    case -ENOSYS:
+        return "by a seccomp filter such as Docker's, or the kernel is older than Linux 6.0";
+    case -ENOMEM:
+        return "a ring counts against the locked-memory limit (ulimit -l)";
+    default:
+        return leat_strerror(status);
+    }
+}
+
+static void print_io(const struct settings *settings)
+{
+    char detail[240];
+    int status = uring_probe();
+    bool by_uring = status == 0 && settings->io != IO_UV;
+
+    printf("Sockets and files\n");
+    if (status < 0) {
+        snprintf(detail, sizeof detail, "%s; %s", strerrorname_np(-status), uring_obstacle(status));
+        row("io_uring", "denied", detail);
+    } else {
+        row("io_uring", "available", by_uring ? "in use" : "switched off by LEAT_IO");
+    }
+    snprintf(detail, sizeof detail, "%s, version %s", by_uring ? "for offloading only" : "in use",
+             uv_version_string());
+    row("libuv", "available", detail);
+}
+
 static void print_machine(void)
 {
     struct cores cores;
@@ -118,6 +154,7 @@ static int print_report(void)
     row("device, managed", "unavailable", "this version of Leat has no CUDA support");
     fflush(stdout);
     print_direct_copies(&world->settings);
+    print_io(&world->settings);
     print_machine();
     return leat_finalize(world) < 0 ? fail() : 0;
 }

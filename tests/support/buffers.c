@@ -113,6 +113,31 @@ leat_region *expose(struct actor *me, int owner, void *data, size_t length, unsi
     return region;
 }
 
+void use_everything(struct actor *me)
+{
+    for (enum home home = HEAP; home < HOMES; home++) {
+        char *data = buffer_in(me, home, HUGE);
+        leat_future f;
+        leat_key key;
+        for (size_t i = 0; i < LENGTH_OF(protocol_lengths); i++) {
+            size_t length = protocol_lengths[i];
+            post_send(me, &f, me->other, 2 * i + me->index, fill(data, length, 2 * i + me->index),
+                      length);
+            recv_filled(me, me->other, 2 * i + me->other, length);
+            CHECK_OK(leat_await(&f));
+        }
+        expose(me, 1, fill(data, HUGE, 10 + (uint64_t)me->index), HUGE,
+               LEAT_REMOTE_READ | LEAT_REMOTE_WRITE, &key);
+        if (me->index == 0) {
+            CHECK_OK(perform(me, leat_prep_get(&f, &key, 0, data, HUGE)));
+            CHECK(holds(data, HUGE, 11));
+            CHECK_OK(perform(me, leat_prep_put(&f, &key, 0, fill(data, HUGE, 12), HUGE)));
+        }
+        meet(me);
+        CHECK(holds(data, HUGE, 12));
+    }
+}
+
 static void count_completion(leat_future *future, void *counted)
 {
     (void)future;

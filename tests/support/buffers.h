@@ -31,6 +31,9 @@ void recv_filled(struct actor *me, int peer, uint64_t tag, size_t length);
 leat_region *expose(struct actor *me, int owner, void *data, size_t length, unsigned access,
                     leat_key *key);
 
+/* For two ranks: messages both ways, then a get and a put, from heap and from pool memory. */
+void use_everything(struct actor *me);
+
 /* With a callback, so that a second completion would show. */
 struct counted {
     leat_future future;

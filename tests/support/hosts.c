@@ -153,6 +153,18 @@ void hosts_make(int count)
     }
 }
 
+static void wait_for_link(int host, const char *interface, const char *state)
+{
+    char line[64], output[2048];
+
+    snprintf(line, sizeof line, "exec ip -details link show %s", interface);
+    for (;; doze(MS)) {
+        CHECK(run_line(host, line, output, sizeof output));
+        if (strstr(output, state))
+            return;
+    }
+}
+
 /* The kernel may take a second to notice the carrier of a veth whose ends have the same index. */
 void host_plug(int host, const char *interface, const char *addresses)
 {
@@ -163,18 +175,20 @@ void host_plug(int host, const char *interface, const char *addresses)
         check_skip("this kernel has no IPv6");
     index += 2;
     snprintf(line, sizeof line,
-             "n=%s; port=$n-%d; grep -q \"^ *$n:\" /proc/net/dev ||"
-             " ip link add $n up type bridge mcast_snooping 0;"
-             "ip link add $port index %d up master $n type veth peer name $n index %d netns %d",
+             "n=%s; { grep -q \"^ *$n:\" /proc/net/dev ||"
+             " echo link add $n up type bridge mcast_snooping 0;"
+             "echo link add $n-%d index %d up master $n type veth peer name $n index %d netns %d;"
+             "} | ip -batch -",
              interface, host, index, index + 1, keeper_of(host));
     if (!host_try(SWITCH, line))
         check_skip("this kernel or sandbox offers no veth pairs or no bridges");
-    host_run(host,
-             "n=%s; for a in %s; do ip address add $a dev $n; done; ip link set $n up;"
-             "until ip link show $n | grep -q 'state UP'; do sleep 0.01; done",
-             interface, addresses);
-    host_run(SWITCH, "until bridge link show dev %s-%d | grep -q forwarding; do sleep 0.01; done",
-             interface, host);
+    host_run(
+        host,
+        "n=%s; { printf \"address add %%s dev $n\\n\" %s; echo link set $n up; } | ip -batch -",
+        interface, addresses);
+    wait_for_link(host, interface, "state UP");
+    snprintf(line, sizeof line, "%s-%d", interface, host);
+    wait_for_link(SWITCH, line, "state forwarding");
 }
 
 void hosts_plug_all(void)

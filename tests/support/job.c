@@ -15,7 +15,7 @@
 #include "tests/support/hosts.h"
 #include "tests/support/stage.h"
 
-enum { PATIENCE_SECONDS = 30, MAX_TRIALS = 32 };
+enum { PATIENCE_SECONDS = 30 };
 
 struct stage *stage;
 _Thread_local struct seat *own_seat;

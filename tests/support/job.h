@@ -16,7 +16,7 @@
 #define MS INT64_C(1000000)
 #define LENGTH_OF(array) (sizeof(array) / sizeof *(array))
 
-enum { MAX_ACTORS = 16, MAX_SETTINGS = 8, SHARED_BYTES = 1 << 20 };
+enum { MAX_ACTORS = 16, MAX_SETTINGS = 8, MAX_TRIALS = 48, SHARED_BYTES = 1 << 20 };
 
 enum layout {
     AS_PROCESSES, /* ranks; under TSan, which cannot see across processes, threads stand in */
