@@ -12,22 +12,25 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${LEAT_TEST_BIN_DIR})
 set(LEAT_HARNESS_DIR ${CMAKE_CURRENT_SOURCE_DIR}/tools/harness)
 
 add_library(leat_test_sanitizers OBJECT ${LEAT_HARNESS_DIR}/sanitizers.c)
-target_link_libraries(leat_test_sanitizers PUBLIC ${CMAKE_DL_LIBS})
+target_link_libraries(leat_test_sanitizers PUBLIC PkgConfig::CRITERION ${CMAKE_DL_LIBS})
 if(LEAT_SANITIZE MATCHES thread)
   target_compile_definitions(leat_test_sanitizers PRIVATE UNDER_TSAN)
 endif()
 
 # leat_add_test(NAME SOURCES file... [INTERNAL] [LIBRARIES target...] [LABELS label...]
-#               [TIMEOUT seconds])
+#               [TIMEOUT seconds] [SERIAL suite...])
 #
 # Builds the target NAME, and registers each Test(suite, case) in it as NAME/suite/case.
 #   INTERNAL  links leat_objects, and so every internal function, instead of libleat.
-#   LABELS    `threads` marks what CI also runs under ThreadSanitizer.
+#   LABELS    `threads` marks what CI also runs under ThreadSanitizer. The target LABEL-tests
+#             builds the programs that have a label.
 #   TIMEOUT   is for each case; the default is 60.
+#   SERIAL    names the suites that run with no other test beside them, because they need the cores
+#             or something of which the machine has only one.
 # The sources see two strings: LEAT_BIN_DIR holds the tools and the examples, and LEAT_TEST_BIN_DIR
 # the programs built under tests/.
 function(leat_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "INTERNAL" "TIMEOUT" "SOURCES;LIBRARIES;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "INTERNAL" "TIMEOUT" "SOURCES;LIBRARIES;LABELS;SERIAL")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
     message(FATAL_ERROR "leat_add_test(${name}): no SOURCES, or stray '${arg_UNPARSED_ARGUMENTS}'")
   endif()
@@ -48,10 +51,17 @@ function(leat_add_test name)
   target_link_libraries(${name} PRIVATE
     ${arg_LIBRARIES} ${library} leat_test_sanitizers PkgConfig::CRITERION Threads::Threads)
 
+  foreach(label IN LISTS arg_LABELS)
+    if(NOT TARGET ${label}-tests)
+      add_custom_target(${label}-tests)
+    endif()
+    add_dependencies(${label}-tests ${name})
+  endforeach()
+
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}-cases.cmake)
   file(GENERATE OUTPUT ${script} CONTENT
 "include(\"${LEAT_HARNESS_DIR}/discover.cmake\")
-leat_discover(${name} \"$<TARGET_FILE:${name}>\" ${arg_TIMEOUT} \"${arg_LABELS}\")
+leat_discover(${name} \"$<TARGET_FILE:${name}>\" ${arg_TIMEOUT} \"${arg_LABELS}\" ${arg_SERIAL})
 ")
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()

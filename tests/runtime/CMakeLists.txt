@@ -8,7 +8,7 @@ target_link_libraries(leat_test_fixture PUBLIC PkgConfig::CRITERION)
 leat_add_test(runtime LIBRARIES leat_test_fixture SOURCES
   await.c callbacks.c cancel.c coroutines.c diagnostics.c finalize.c futures.c group_trees.c
   groups.c loop.c settings.c stacks.c timers.c)
-leat_add_test(runtime-threads LIBRARIES leat_test_fixture LABELS threads SOURCES
+leat_add_test(runtime-threads LIBRARIES leat_test_fixture LABELS threads SERIAL stress SOURCES
   arming.c hand_over.c stress.c threads.c)
 leat_add_test(runtime-internal INTERNAL LIBRARIES leat_test_fixture SOURCES
   setting_values.c timer_heap.c)

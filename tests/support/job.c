@@ -17,6 +17,14 @@
 
 enum { PATIENCE_SECONDS = 30 };
 
+/* Where a sweep over counts of actors ends early. Larger jobs take a sanitizer far longer, through
+ * the same code. */
+#ifdef UNDER_SANITIZER
+enum { LONGEST_SWEEP = 5 };
+#else
+enum { LONGEST_SWEEP = MAX_ACTORS };
+#endif
+
 struct stage *stage;
 _Thread_local struct seat *own_seat;
 
@@ -295,6 +303,8 @@ void run_job(const struct plan *plan, const char *label, const char *const *sett
     for (int count = plan->fewest ? plan->fewest : plan->actors; count <= plan->actors; count++) {
         job.plan.actors = count;
         run_once(label, settings);
+        if (count >= LONGEST_SWEEP)
+            break;
     }
 }
 

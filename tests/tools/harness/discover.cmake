@@ -1,5 +1,5 @@
 # Read by CTest: asks a Criterion program for its cases and adds a test for each, so that each has
-# a timeout and a verdict of its own.
+# a timeout and a verdict of its own. Further arguments name the suites whose cases run alone.
 
 function(leat_discover name program timeout labels)
   execute_process(COMMAND "${program}" --list --ascii
@@ -20,6 +20,11 @@ function(leat_discover name program timeout labels)
     # Criterion exits 0 after a skip; only its closing line tells a skip from a pass.
     set_tests_properties(${name}/${case} PROPERTIES
       TIMEOUT ${timeout} LABELS "${labels}" SKIP_REGULAR_EXPRESSION "Synthesis: Tested: 0 ")
+    string(REGEX REPLACE "/.*" "" suite ${case})
+    list(FIND ARGN ${suite} position)
+    if(position GREATER -1)
+      set_tests_properties(${name}/${case} PROPERTIES RUN_SERIAL ON)
+    endif()
   endforeach()
 
   # A program that is missing, broken or empty must not pass for one without failures.

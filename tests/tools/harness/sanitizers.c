@@ -1,5 +1,8 @@
 /* Makes Criterion and the sanitizers work together. Linked into every test program. */
+#include <criterion/criterion.h>
+#include <criterion/hooks.h>
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +22,30 @@ const char *__ubsan_default_options(void)
 const char *__tsan_default_options(void)
 {
     return "abort_on_error=1:halt_on_error=1:atexit_sleep_ms=0";
+}
+
+/* Each case has a process of its own. Hooks run in the one that starts them, whose leaks could only
+ * be Criterion's. */
+static bool is_runner;
+
+ReportHook(POST_ALL)(struct criterion_global_stats *stats)
+{
+    (void)stats;
+    is_runner = true;
+}
+
+int __lsan_is_turned_off(void)
+{
+    return is_runner;
+}
+
+/* Criterion starts libgit2, to print differences, and Debian's build of that parses every root
+ * certificate: twice for each case, which under a sanitizer takes longer than most cases do. */
+int mbedtls_x509_crt_parse_file(void *chain, const char *path)
+{
+    (void)chain;
+    (void)path;
+    return 0;
 }
 
 #if defined(UNDER_TSAN) && defined(__x86_64__)
