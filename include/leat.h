@@ -175,6 +175,17 @@ leat_future *leat_prep_allgather(leat_future *f, const void *mine, void *all, si
 leat_future *leat_prep_allreduce(leat_future *f, const void *in, void *out, size_t count,
                                  leat_type type, leat_reduction reduction);
 
+/* On files, pipes, sockets and terminals, blocking or not. An offset of -1 is the descriptor's own
+ * position; those and fsyncs go in the order submitted. A read of a file fills the buffer unless
+ * the file ends, one of a stream takes what has come, and length 0 is the end. A write succeeds
+ * only in full, and raises no SIGPIPE; cancelled part-way through a stream, it ends -EINTR. */
+leat_future *leat_prep_read(leat_future *f, int fd, void *data, size_t length, int64_t offset);
+leat_future *leat_prep_write(leat_future *f, int fd, const void *data, size_t length,
+                             int64_t offset);
+leat_future *leat_prep_fsync(leat_future *f, int fd);
+/* Runs on a thread of libuv's pool. The result is read like that of a body. */
+leat_future *leat_prep_offload(leat_future *f, int (*work)(void *arg), void *arg);
+
 leat_future *leat_prep_timer(leat_future *f, int64_t delay);
 leat_future *leat_prep_call(leat_future *f, leat_body *body, void *arg); /* runs as a callback */
 /* Runs on a stack of its own and never changes thread. Cancelling it cancels what it awaits, then

@@ -19,6 +19,9 @@ struct uv_source {
     int did;
     struct watch watch;
     uv_loop_t uv;
+    /* Without an active handle uv_run does nothing, and would leave a late wake-up from the pool
+     * unread and the descriptor firing for ever. */
+    uv_check_t keep_alive;
 };
 
 static struct uv_source *source_of(uv_loop_t *uv)
@@ -41,6 +44,11 @@ void uv_source_count(uv_loop_t *uv)
 static void on_backend(struct watch *watch)
 {
     CONTAINER_OF(watch, struct uv_source, watch)->due = true;
+}
+
+static void do_nothing(uv_check_t *check)
+{
+    (void)check;
 }
 
 static int uv_source_poll(struct source *base, int budget)
@@ -66,6 +74,7 @@ static void uv_source_destroy(struct source *base)
 {
     struct uv_source *source = CONTAINER_OF(base, struct uv_source, source);
 
+    uv_close((uv_handle_t *)&source->keep_alive, NULL);
     uv_run(&source->uv, UV_RUN_NOWAIT); /* for the callbacks of closed handles */
     if (uv_loop_close(&source->uv) == 0)
         free(source);
@@ -101,6 +110,8 @@ static int create(leat_loop *loop)
     status = watch_add(loop, uv_backend_fd(&source->uv), &source->watch);
     if (status < 0)
         goto close_uv;
+    uv_check_init(&source->uv, &source->keep_alive);
+    uv_check_start(&source->keep_alive, do_nothing);
     source_add(loop, &source->source, &uv_source_ops);
     loop->uv = source;
     return 0;
