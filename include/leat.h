@@ -61,7 +61,7 @@ typedef struct {
     int loops;       /* the same on every rank; 0 means 1 */
     int rank, ranks; /* read only when allgather is given */
     /* Gathers `each` bytes from every rank into `all`, in rank order, and returns 0.
-     * Called only inside init. */
+     * Called only inside init, once or more. */
     int (*allgather)(void *arg, const void *mine, void *all, size_t each);
     void *allgather_arg;
     const char *const *settings; /* {"LEAT_SPIN=0", NULL}: wins over the environment */

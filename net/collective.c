@@ -278,7 +278,8 @@ static void check_part(struct collectives *collectives, const leat_future *part)
     if (arrived && (part->tag != collectives->tag || part->length != move->length)) {
         note_dispute(collectives);
     } else if (part->status == -ECONNRESET) {
-        note_failure(collectives, -ECONNABORTED, "a rank that it needs has died");
+        const char *cause = future_of(part)->reason;
+        note_failure(collectives, -ECONNABORTED, cause ? cause : "a rank that it needs has died");
     } else if (part->status == -ECANCELED && future_of(part)->cancel_status) {
         note_failure(collectives, -ECONNABORTED, "it failed on another rank; one may have died");
     } else if (!arrived) {

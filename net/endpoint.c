@@ -1,26 +1,24 @@
-/* An endpoint's life, and the frames that come in through it. */
+/* An endpoint's life. */
 #include "net/endpoint.h"
 
 #include <sched.h>
 #include <stdlib.h>
 
 #include "net/flow.h"
+#include "net/lookup.h"
 #include "net/outbox.h"
 #include "net/receive.h"
-#include "net/rendezvous.h"
-#include "net/rma.h"
 #include "net/send.h"
+#include "net/transfer.h"
 
 /* How long a peer that is alive gets to finish the chunk that it is copying. */
 #define CHUNK_PATIENCE (2 * SECOND)
 
-static struct transport *choose_transport(struct net *net, int peer)
+static struct transport *choose_transport(struct net *net, int peer, const struct address *address)
 {
-    uint64_t theirs = job_address(net->station.job, peer)->transports;
-
     for (int i = 0; i < net->transport_count; i++) {
         const struct transport_ops *ops = net->transports[i]->ops;
-        if (ops->bit & theirs && ops->reaches(&net->station, peer))
+        if (ops->bit & address->identity.transports && ops->reaches(&net->station, peer, address))
             return net->transports[i];
     }
     return NULL;
@@ -39,17 +37,57 @@ static void init_endpoint(struct endpoint *endpoint, struct net *net, int peer)
         list_init(&endpoint->sends[lane]);
     list_init(&endpoint->controls);
     list_init(&endpoint->streams);
+    task_queue_init(&endpoint->leaving);
     list_init(&endpoint->starved);
     list_init(&endpoint->transfers);
 }
 
-int endpoint_create(struct net *net, int peer, struct endpoint **created)
+/* With no transport it chooses one, and with no address either it first fetches that. */
+static int open_link(struct endpoint *endpoint, struct transport *transport,
+                     const struct address *address)
 {
-    struct transport *transport = net->hung_up ? NULL : choose_transport(net, peer);
+    struct net *net = endpoint->net;
+    struct link *link;
+
+    if (!transport && !address)
+        return lookup_start(endpoint);
+    if (!transport && !(transport = choose_transport(net, endpoint->peer, address)))
+        return -EHOSTUNREACH;
+
+    int status = transport->ops->connect(transport, endpoint->peer, address, &link);
+    if (status < 0)
+        return status;
+    if (endpoint->link) {
+        endpoint->link->ops->disconnect(endpoint->link);
+        endpoint_writable(endpoint);
+    }
+    endpoint->link = link;
+    link->endpoint = endpoint;
+    endpoint->ring = link->ring;
+    if (endpoint->ring)
+        endpoint->ring_limit = net->inline_limit + 1;
+    if (link->mine) {
+        guard_add(&net->station.memory->regions, &endpoint->guard, &link->mine->in_use,
+                  &link->lifeline);
+        store_release(&link->mine->closed, 0); /* pairs with the load in direct_enter */
+    }
+    log_write(&net->station.loop->log, LOG_DEBUG, "connecting to %s over %s",
+              peer_name(endpoint->peer).text, transport->ops->name);
+    return 0;
+}
+
+int endpoint_connect(struct endpoint *endpoint, const struct address *address)
+{
+    return open_link(endpoint, NULL, address);
+}
+
+static int create(struct net *net, struct transport *transport, int peer,
+                  const struct address *address, struct endpoint **created)
+{
     int status = -ENOMEM;
 
-    if (!transport)
-        return net->hung_up ? -ESHUTDOWN : -EHOSTUNREACH;
+    if (net->hung_up)
+        return -ESHUTDOWN;
 
     struct endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
@@ -57,23 +95,12 @@ int endpoint_create(struct net *net, int peer, struct endpoint **created)
     init_endpoint(endpoint, net, peer);
     if (!queues_push(&net->endpoint_index, peer, 0, &endpoint->index_node))
         goto free_endpoint;
-    status = transport->ops->connect(transport, peer, &endpoint->link);
+    status = open_link(endpoint, transport, address);
     if (status < 0)
         goto unindex;
 
-    endpoint->link->endpoint = endpoint;
-    endpoint->ring = endpoint->link->ring;
-    if (endpoint->ring)
-        endpoint->ring_limit = net->inline_limit + 1;
-    if (endpoint->link->mine) {
-        guard_add(&net->station.memory->regions, &endpoint->guard, &endpoint->link->mine->in_use,
-                  &endpoint->link->lifeline);
-        store_release(&endpoint->link->mine->closed, 0); /* pairs with the load in direct_enter */
-    }
     list_append(&net->endpoints, &endpoint->node);
     net_count(net, COUNTER_NET_PEERS, 1);
-    log_write(&net->station.loop->log, LOG_DEBUG, "connecting to %s over %s", peer_name(peer).text,
-              transport->ops->name);
     flow_review(endpoint);
     collectives_greet(&net->collectives[LANE_COLLECTIVE], endpoint);
     if (net->said_goodbye)
@@ -86,6 +113,11 @@ unindex:
 free_endpoint:
     free(endpoint);
     return status;
+}
+
+int endpoint_create(struct net *net, int peer, struct endpoint **created)
+{
+    return create(net, NULL, peer, job_address(net->station.job, peer), created);
 }
 
 struct endpoint *endpoint_find(const struct net *net, int peer)
@@ -118,78 +150,33 @@ struct endpoint *endpoint_for(struct future *future, int peer)
 
     int status = endpoint_create(net, peer, &endpoint);
     if (status < 0)
-        future_end(future, status,
-                   status == -EHOSTUNREACH ? "no transport reaches that peer; see leat-info"
-                                           : NULL);
+        future_end(future, status, status == -EHOSTUNREACH ? NO_COMMON_TRANSPORT : NULL);
     return endpoint;
 }
 
-int endpoint_accept(struct station *station, int peer, struct link **link)
+int endpoint_accept(struct station *station, struct transport *transport, int peer,
+                    const struct address *address, struct link **link)
 {
     struct net *net = CONTAINER_OF(station, struct net, station);
     struct endpoint *endpoint = endpoint_find(net, peer);
-    int status = endpoint ? 0 : endpoint_create(net, peer, &endpoint);
+    int status = 0;
 
+    if (!endpoint)
+        status = create(net, transport, peer, address, &endpoint);
+    else if (endpoint->status)
+        status = -ECONNRESET;
+    else if (lookup_stands_in(endpoint->link))
+        status = open_link(endpoint, transport, address);
     if (status < 0)
         return status;
-    endpoint->late = false;
+    endpoint_confirm(endpoint);
     *link = endpoint->link;
-    return endpoint->status ? -ECONNRESET : 0;
+    return endpoint->link->ops == transport->ops ? 0 : -EPROTO;
 }
 
-/* Returns false for a frame that makes no sense. */
-static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, const char *body)
+void endpoint_confirm(struct endpoint *endpoint)
 {
-    union frame_fields fields;
-
-    if (!frame_decode(frame, body, &fields))
-        return false;
-    switch ((enum frame_type)frame.type) {
-    case FRAME_ANNOUNCE:
-        return receive_on_announce(endpoint, frame, &fields.announce);
-    case FRAME_WITHDRAW:
-        receive_on_withdraw(endpoint, frame.word);
-        return true;
-    case FRAME_HELP:
-        return rendezvous_on_help(endpoint, frame.word, &fields.help);
-    case FRAME_PULL:
-        return rendezvous_on_pull(endpoint, frame.word, &fields.pull);
-    case FRAME_DATA:
-        return transfer_on_data(endpoint, frame.word, body, frame.length);
-    case FRAME_DONE:
-        return transfer_on_done(endpoint, frame.word, (int)fields.done.status);
-    case FRAME_GET:
-        rma_on_get(endpoint, frame.word, &fields.access);
-        return true;
-    case FRAME_PUT:
-        rma_on_put(endpoint, frame.word, &fields.access);
-        return true;
-    case FRAME_PUT_DATA:
-        return rma_on_put_data(endpoint, frame.word, body, frame.length);
-    case FRAME_CREDIT:
-        flow_on_credit(endpoint, &fields.credit);
-        return true;
-    case FRAME_ABORT:
-        endpoint->aborted[frame.lane] = true;
-        collectives_on_abort(&endpoint->net->collectives[frame.lane], frame.word);
-        return true;
-    case FRAME_GOODBYE:
-        endpoint->departed = true;
-        return true;
-    default:
-        return false;
-    }
-}
-
-NOINLINE void endpoint_deliver(struct endpoint *endpoint, struct frame frame, const void *body)
-{
-    if (unlikely(endpoint->status))
-        return;
-
-    /* An eager frame has no fields to decode. */
-    bool eager = frame.type == FRAME_EAGER && frame.lane < LANES && frame.length <= FRAME_MAX_BODY;
-    if (!(eager ? receive_on_eager(endpoint, frame, body) : dispatch(endpoint, frame, body)))
-        endpoint_fail(endpoint, -EPROTO);
+    endpoint->late = false;
 }
 
 void endpoint_end_future(const struct endpoint *endpoint, struct future *future, bool started)
@@ -197,7 +184,7 @@ void endpoint_end_future(const struct endpoint *endpoint, struct future *future,
     if (endpoint->departed || endpoint->status == -ESHUTDOWN)
         future_end(future, started ? -ESHUTDOWN : -ECANCELED, "the job is being finalized");
     else
-        future_end(future, endpoint->status, NULL);
+        future_end(future, endpoint->status, endpoint->cause);
 }
 
 /* No future may end while the peer could still be copying to or from its buffer. */
@@ -221,7 +208,7 @@ static void report_death(struct endpoint *endpoint)
     net->deaths++;
     net_count(net, COUNTER_NET_PEERS_LOST, 1);
     log_write(&net->station.loop->log, endpoint->status == -ECONNRESET ? LOG_WARN : LOG_ERROR,
-              "lost %s: %s", peer_name(endpoint->peer).text, leat_strerror(endpoint->status));
+              "lost %s: %s", peer_name(endpoint->peer).text, endpoint_failure(endpoint));
     if (net->on_lost)
         net->on_lost(net->on_lost_arg, endpoint->peer, endpoint->status);
 }
@@ -243,11 +230,12 @@ static void tear_down(struct task *task)
         report_death(endpoint);
 }
 
-void endpoint_fail(struct endpoint *endpoint, int status)
+void endpoint_fail(struct endpoint *endpoint, int status, const char *cause)
 {
     if (endpoint->status)
         return;
     endpoint->status = status;
+    endpoint->cause = cause;
     /* A peer that left before our dial could not say goodbye. Had it died, the barrier would tell.
      */
     if (endpoint->late && status == -ECONNRESET)

@@ -6,29 +6,36 @@
 #include "net/net.h"
 #include "runtime/future.h"
 
+#define NO_COMMON_TRANSPORT "no transport reaches that peer; see LEAT_TRANSPORTS and leat-info"
+
 struct endpoint {
     struct link *link; /* NULL once torn down */
     struct net *net;
     int peer;
-    int status; /* 0, or why it failed. From then on no frame is sent or accepted. */
+    int status;        /* 0, or why it failed. From then on no frame is sent or accepted. */
+    const char *cause; /* of that, in static text; or NULL */
 
     /* As a sender. Control frames pass waiting sends and streams, and no lane waits for another. */
     struct ring_end *ring; /* the link's, for messages shorter than the limit */
     size_t ring_limit;
     size_t eager_credit, announce_credit;
+    bool heard_dry; /* more eager credit may be long in coming */
     struct list sends[LANES];
     struct list controls;
     struct list streams;
+    struct task_queue leaving; /* futures that end when the link stops holding */
+    uint64_t lender;           /* the last transfer to lend the link its bytes */
     uint64_t tickets_used[LINK_TICKETS / 64];
 
     /* As a receiver. */
     struct account eager, announce;
+    bool said_dry;
     size_t requests[LANES]; /* posted receives and probes that name this peer */
     struct list starved;
     struct access_body put; /* what is left of the put that the peer has open */
     uint64_t put_number;    /* 0 if there is none, or it has been refused */
     bool aborted[LANES];
-    bool late;     /* dialled during finalize, not by its barrier, and has not dialled back */
+    bool late;     /* it may finalize without hearing of us, and the barrier does not need it */
     bool departed; /* it said goodbye */
 
     struct list transfers;
@@ -40,6 +47,9 @@ struct endpoint {
 
 /* Returns a status, with no effect, if the peer cannot be connected. */
 int endpoint_create(struct net *net, int peer, struct endpoint **created);
+
+/* Replaces the link that stood in while the peer's address was being fetched. */
+int endpoint_connect(struct endpoint *endpoint, const struct address *address);
 
 /* NULL if the peer is not in use. */
 struct endpoint *endpoint_find(const struct net *net, int peer);
@@ -63,6 +73,20 @@ static inline bool endpoint_send(const struct endpoint *endpoint, struct frame f
                                  const void *body)
 {
     return endpoint->link->ops->send(endpoint->link, frame, body);
+}
+
+/* How much of a stream's remaining bytes go in its next frame. */
+static inline uint32_t endpoint_stream_length(const struct endpoint *endpoint, size_t left)
+{
+    uint32_t limit = endpoint->link->stream_length;
+
+    return (uint32_t)min_size(left, limit ? limit : FRAME_MAX_BODY);
+}
+
+/* Why it failed, in words. */
+static inline const char *endpoint_failure(const struct endpoint *endpoint)
+{
+    return endpoint->cause ? endpoint->cause : leat_strerror(endpoint->status);
 }
 
 /* Ends a future that needed a failed endpoint. `started`: it may have had an effect. */

@@ -1,5 +1,8 @@
 /* Granting credit.
  *
+ * A sender may outrun its grants, and then waits for the next. It announces a short message only
+ * once the receiver has said that it is dry: that it cannot grant enough for the longest one.
+ *
  * A peer that may not even announce could be holding back the very message that a request waits
  * for, behind others that nobody wants yet. So while a request could match that peer, it is let
  * past the budget, a few announcements at a time. */
@@ -59,9 +62,12 @@ void flow_review(struct endpoint *endpoint)
         .announce = (uint64_t)account_top_up(&endpoint->announce, &net->announce_budget,
                                              awaited ? OVERDRAFT : 0),
     };
-    if (credit.eager || credit.announce)
-        outbox_send(endpoint, (struct frame){.type = FRAME_CREDIT, .length = sizeof credit},
+    bool dry = endpoint->eager.granted < FRAME_MAX_BODY + MESSAGE_COST;
+    if (credit.eager || credit.announce || dry != endpoint->said_dry)
+        outbox_send(endpoint,
+                    (struct frame){.type = FRAME_CREDIT, .length = sizeof credit, .word = dry},
                     &credit);
+    endpoint->said_dry = dry;
     if (!may_announce(endpoint)) {
         list_append(&net->starved, &endpoint->starved);
         endpoint_uncache(endpoint);
@@ -80,8 +86,9 @@ void flow_review_starved(struct net *net)
         flow_review(CONTAINER_OF(net->starved.next, struct endpoint, starved));
 }
 
-void flow_on_credit(struct endpoint *endpoint, const struct credit_body *credit)
+void flow_on_credit(struct endpoint *endpoint, const struct credit_body *credit, bool dry)
 {
+    endpoint->heard_dry = dry;
     endpoint->eager_credit += credit->eager;
     endpoint->announce_credit += credit->announce;
     if (!list_empty(&endpoint->sends[LANE_TAGGED]))

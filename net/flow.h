@@ -11,6 +11,6 @@ void flow_review(struct endpoint *endpoint);
 /* The same for every starved peer, when an any-peer request is posted. */
 void flow_review_starved(struct net *net);
 
-void flow_on_credit(struct endpoint *endpoint, const struct credit_body *credit);
+void flow_on_credit(struct endpoint *endpoint, const struct credit_body *credit, bool dry);
 
 #endif

@@ -18,7 +18,7 @@ enum frame_type {
     FRAME_GET,      /* my transfer           access_body */
     FRAME_PUT,      /* my transfer           access_body; one put is open at a time */
     FRAME_PUT_DATA, /* my transfer           the next bytes of the open put */
-    FRAME_CREDIT,   /* unused                credit_body */
+    FRAME_CREDIT,   /* 1 if I am dry         credit_body */
     FRAME_ABORT,    /* 0, or a disputed tag  none: I take no more part in this lane's collectives */
     FRAME_GOODBYE,  /* unused                none: all are in finalize; my leaving is no death */
     FRAME_TYPES
@@ -80,6 +80,18 @@ union frame_fields {
     struct access_body access;
     struct credit_body credit;
 };
+
+/* Whether its body is the next bytes of a transfer, and so means the same when cut in pieces. */
+static inline bool frame_is_stream(struct frame frame)
+{
+    return frame.type == FRAME_DATA || frame.type == FRAME_PUT_DATA;
+}
+
+/* Whether a future of its sender stays pending at least until it has left. */
+static inline bool frame_is_request(struct frame frame)
+{
+    return frame.type == FRAME_EAGER || frame.type == FRAME_ANNOUNCE || frame.type == FRAME_GET;
+}
 
 /* A pure decoder: checks all that can be checked without state, and copies the fields out. */
 bool frame_decode(struct frame frame, const void *body, union frame_fields *fields);

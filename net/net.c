@@ -9,7 +9,7 @@
 #include "runtime/dump.h"
 #include "runtime/error.h"
 
-int net_open(leat_loop *loop, const struct job *job, const struct transport_ops *const *transports)
+int net_open(leat_loop *loop, const struct job *job)
 {
     struct net *net = calloc(1, sizeof *net);
 
@@ -34,18 +34,16 @@ int net_open(leat_loop *loop, const struct job *job, const struct transport_ops 
         collectives_init(&net->collectives[lane], net, (enum lane)lane);
     }
     guard_add(&net->station.memory->regions, &net->guard, &net->in_use, NULL);
-
-    for (; *transports; transports++) {
-        if (!((*transports)->bit & job->self.transports))
-            continue;
-        int status = (*transports)->open(&net->station, &net->transports[net->transport_count]);
-        if (status < 0) {
-            net_close(net);
-            return status;
-        }
-        net->transport_count++;
-    }
     return 0;
+}
+
+int net_add_transport(struct net *net, const struct transport_ops *ops, struct transport **added)
+{
+    int status = ops->open(&net->station, added);
+
+    if (status == 0)
+        net->transports[net->transport_count++] = *added;
+    return status;
 }
 
 void net_join(struct net *net)
@@ -62,6 +60,15 @@ static struct endpoint *endpoint_at(const struct list *node)
     return CONTAINER_OF(node, struct endpoint, node);
 }
 
+void net_begin_finalize(struct net *net)
+{
+    net->finalizing = true;
+    LIST_FOR_EACH (node, &net->endpoints) {
+        struct endpoint *endpoint = endpoint_at(node);
+        endpoint->late = !endpoint->status && endpoint->link->tentative;
+    }
+}
+
 void net_say_goodbye(struct net *net)
 {
     watch_poll(net->station.loop); /* some may have dialled since the last look */
@@ -72,9 +79,12 @@ void net_say_goodbye(struct net *net)
 
 bool net_is_at_rest(const struct net *net)
 {
-    LIST_FOR_EACH (node, &net->endpoints)
-        if (!list_empty(&endpoint_at(node)->controls) || !list_empty(&endpoint_at(node)->transfers))
+    LIST_FOR_EACH (node, &net->endpoints) {
+        const struct endpoint *endpoint = endpoint_at(node);
+        if (!list_empty(&endpoint->controls) || !list_empty(&endpoint->transfers) ||
+            (endpoint->link && endpoint->link->holding))
             return false;
+    }
     return true;
 }
 
@@ -82,7 +92,7 @@ void net_hang_up(struct net *net)
 {
     net->hung_up = true;
     LIST_FOR_EACH (node, &net->endpoints)
-        endpoint_fail(endpoint_at(node), -ESHUTDOWN);
+        endpoint_fail(endpoint_at(node), -ESHUTDOWN, NULL);
 }
 
 void net_close(struct net *net)
@@ -112,10 +122,11 @@ void net_dump(const struct net *net, int fd)
         const struct endpoint *endpoint = endpoint_at(node);
         if (endpoint->status)
             dump_line(fd, "  %s: lost: %s", peer_name(endpoint->peer).text,
-                      leat_strerror(endpoint->status));
+                      endpoint_failure(endpoint));
         else
-            dump_line(fd, "  %s over %s: credit for %zu eager bytes and %zu announcements",
+            dump_line(fd, "  %s over %s: %scredit for %zu eager bytes and %zu announcements",
                       peer_name(endpoint->peer).text, endpoint->link->ops->name,
+                      endpoint->link->tentative ? "it has not answered yet; " : "",
                       endpoint->eager_credit, endpoint->announce_credit / MESSAGE_COST);
     }
     unexpected_dump(net, fd);

@@ -53,17 +53,21 @@ struct net {
     struct collectives collectives[LANES];
 };
 
-/* Attaches a net to the loop, and opens those of `transports`, a list that ends in NULL, which the
- * settings allow. On failure the last error is set. */
-int net_open(leat_loop *loop, const struct job *job, const struct transport_ops *const *transports);
+/* Attaches a net to the loop. On failure these two set the last error. */
+int net_open(leat_loop *loop, const struct job *job);
+/* The best transport comes first. */
+int net_add_transport(struct net *net, const struct transport_ops *ops, struct transport **added);
 
 /* Once the job is known in full. */
 void net_join(struct net *net);
 
+/* From now on other ranks may leave in good order. */
+void net_begin_finalize(struct net *net);
+
 /* Tells the peers in use that this loop's leaving will be no death. */
 void net_say_goodbye(struct net *net);
 
-/* Whether no transfer is under way and every control frame has been handed to its transport. */
+/* Whether no transfer is under way and every frame has left. */
 bool net_is_at_rest(const struct net *net);
 
 /* Gives up on every peer, which ends all that is still in flight in the next round. */

@@ -14,13 +14,38 @@ struct control {
     int result;
 };
 
+void outbox_end(struct endpoint *endpoint, struct future *future, int result)
+{
+    if (likely(!endpoint->link->holding)) {
+        future_end(future, result, NULL);
+        return;
+    }
+    future->phase = FUTURE_COMMITTED;
+    future->result = result;
+    future->reason = "its bytes to leave, which takes a poll and room on the link";
+    task_queue_push(&endpoint->leaving, &future->task);
+}
+
+static struct future *pop_leaving(struct endpoint *endpoint)
+{
+    return endpoint->leaving.count
+               ? CONTAINER_OF(task_queue_pop(&endpoint->leaving), struct future, task)
+               : NULL;
+}
+
+void endpoint_drained(struct endpoint *endpoint)
+{
+    for (struct future *future; (future = pop_leaving(endpoint));)
+        future_end(future, future->result, NULL);
+}
+
 static bool enqueue(struct endpoint *endpoint, struct frame frame, const void *fields,
                     struct future *future, int result)
 {
     struct control *control = pool_alloc(endpoint->net->station.loop->pool, sizeof *control);
 
     if (!control) {
-        endpoint_fail(endpoint, -ENOMEM);
+        endpoint_fail(endpoint, -ENOMEM, NULL);
         return false;
     }
     *control = (struct control){.frame = frame, .future = future, .result = result};
@@ -32,6 +57,15 @@ static bool enqueue(struct endpoint *endpoint, struct frame frame, const void *f
     return true;
 }
 
+/* The future has its result, whether or not the peer gets to hear of it. */
+static void conclude(struct endpoint *endpoint, struct future *future, int result)
+{
+    if (future && endpoint->status)
+        future_end(future, result, NULL);
+    else if (future)
+        outbox_end(endpoint, future, result);
+}
+
 static void send_then_end(struct endpoint *endpoint, struct frame frame, const void *fields,
                           struct future *future, int result)
 {
@@ -39,8 +73,8 @@ static void send_then_end(struct endpoint *endpoint, struct frame frame, const v
                 (list_empty(&endpoint->controls) && endpoint_send(endpoint, frame, fields)) ||
                 !enqueue(endpoint, frame, fields, future, result);
 
-    if (over && future)
-        future_end(future, result, NULL);
+    if (over)
+        conclude(endpoint, future, result);
 }
 
 void outbox_send(struct endpoint *endpoint, struct frame frame, const void *fields)
@@ -57,11 +91,10 @@ void outbox_send_done(struct endpoint *endpoint, uint64_t transfer, int status,
     send_then_end(endpoint, frame, &done, future, result);
 }
 
-static void retire(struct control *control)
+static void retire(struct endpoint *endpoint, struct control *control)
 {
     list_remove(&control->node);
-    if (control->future)
-        future_end(control->future, control->result, NULL);
+    conclude(endpoint, control->future, control->result);
     pool_free(control);
 }
 
@@ -73,27 +106,37 @@ static bool flush_control(struct endpoint *endpoint)
     struct control *control = CONTAINER_OF(endpoint->controls.next, struct control, node);
     if (!endpoint_send(endpoint, control->frame, &control->fields))
         return false;
-    retire(control);
+    retire(endpoint, control);
     return true;
 }
 
-/* Each kind gets a turn in each pass, so that none can keep the link to itself. */
+/* Each kind gets a turn, so that none can keep the link to itself. */
+static bool flush_pass(struct endpoint *endpoint)
+{
+    bool moved = flush_control(endpoint);
+
+    for (int lane = LANES - 1; lane >= 0; lane--)
+        moved |= send_flush(endpoint, (enum lane)lane);
+    return transfer_flush(endpoint) || moved;
+}
+
 static void flush(struct task *task)
 {
     struct endpoint *endpoint = CONTAINER_OF(task, struct endpoint, flush);
+    struct link *link = endpoint->link;
+    int passes = 0;
 
     endpoint->flush_scheduled = false;
-    for (int pass = 0; pass < LOOP_BUDGET; pass++) {
-        if (endpoint->status)
-            return;
-        bool moved = flush_control(endpoint);
-        for (int lane = LANES - 1; lane >= 0; lane--)
-            moved |= send_flush(endpoint, (enum lane)lane);
-        moved |= transfer_flush(endpoint);
-        if (!moved)
-            return;
-    }
-    endpoint_writable(endpoint);
+    if (endpoint->status)
+        return;
+    link->batching = true;
+    while (passes < LOOP_BUDGET && !endpoint->status && flush_pass(endpoint))
+        passes++;
+    link->batching = false;
+    if (link->holding)
+        link->ops->push(link);
+    if (passes == LOOP_BUDGET)
+        endpoint_writable(endpoint);
 }
 
 void endpoint_writable(struct endpoint *endpoint)
@@ -107,5 +150,7 @@ void endpoint_writable(struct endpoint *endpoint)
 void outbox_abandon(struct endpoint *endpoint)
 {
     LIST_FOR_EACH (node, &endpoint->controls)
-        retire(CONTAINER_OF(node, struct control, node));
+        retire(endpoint, CONTAINER_OF(node, struct control, node));
+    for (struct future *future; (future = pop_leaving(endpoint));)
+        endpoint_end_future(endpoint, future, true);
 }

@@ -13,6 +13,9 @@ void outbox_send(struct endpoint *endpoint, struct frame frame, const void *fiel
 void outbox_send_done(struct endpoint *endpoint, uint64_t transfer, int status,
                       struct future *future, int result);
 
+/* Ends a future whose last frame the link has taken, as soon as that needs no more polling. */
+void outbox_end(struct endpoint *endpoint, struct future *future, int result);
+
 void outbox_abandon(struct endpoint *endpoint);
 
 #endif

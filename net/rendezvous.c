@@ -143,12 +143,8 @@ bool rendezvous_on_help(struct endpoint *endpoint, uint64_t number, const struct
 
 static size_t stream_step(struct transfer *offer)
 {
-    size_t length = min_size(offer->length - offer->moved, FRAME_MAX_BODY);
-    struct frame frame = {.type = FRAME_DATA, .length = (uint32_t)length, .word = offer->partner};
+    size_t length = transfer_lend(offer, FRAME_DATA, offer->partner);
 
-    if (!endpoint_send(offer->endpoint, frame, offer->local + offer->moved))
-        return 0;
-    offer->moved += length;
     if (offer->moved == offer->length)
         transfer_end(offer, 0);
     return length;
@@ -206,7 +202,7 @@ static void pull(struct transfer *fetch)
 
     fetch->moved = 0;
     fetch->future->reason = "the sender to stream the bytes, which it does when it polls";
-    transfer_wait(fetch, TRANSFER_FILLING);
+    transfer_expect(fetch);
     outbox_send(fetch->endpoint,
                 (struct frame){.type = FRAME_PULL, .length = sizeof body, .word = fetch->partner},
                 &body);
@@ -296,7 +292,7 @@ void rendezvous_fetch(struct endpoint *endpoint, struct future *future,
         transfer_create(endpoint, future, data, min_size(announcement->length, capacity));
 
     if (!fetch) {
-        endpoint_fail(endpoint, -ENOMEM);
+        endpoint_fail(endpoint, -ENOMEM, NULL);
         future_end(future, -ENOMEM, NULL);
         return;
     }

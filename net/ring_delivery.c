@@ -78,7 +78,7 @@ static NOINLINE void deliver_one(struct ring_end *end, struct link *link)
     if (body)
         endpoint_deliver(link->endpoint, frame, body);
     else
-        endpoint_fail(link->endpoint, -EPROTO);
+        endpoint_fail(link->endpoint, -EPROTO, NULL);
     ring_consume(end);
 }
 

@@ -63,13 +63,9 @@ static struct access_body rest_of(const struct transfer *transfer)
 
 static size_t put_data_step(struct transfer *put)
 {
-    size_t length = min_size(put->length - put->moved, FRAME_MAX_BODY);
-    struct frame frame = {.type = FRAME_PUT_DATA, .length = (uint32_t)length, .word = put->number};
+    size_t length = transfer_lend(put, FRAME_PUT_DATA, put->number);
 
-    if (!endpoint_send(put->endpoint, frame, put->local + put->moved))
-        return 0;
     net_count(put->endpoint->net, COUNTER_NET_BYTES_STREAMED, length);
-    put->moved += length;
     if (put->moved == put->length)
         transfer_wait(put, TRANSFER_SENT);
     return length;
@@ -99,7 +95,7 @@ static void ask_owner(struct transfer *transfer)
         transfer_stream(transfer, put_open_step);
         return;
     }
-    transfer_wait(transfer, TRANSFER_FILLING);
+    transfer_expect(transfer);
     outbox_send(transfer->endpoint,
                 (struct frame){.type = FRAME_GET, .length = sizeof rest, .word = transfer->number},
                 &rest);
@@ -307,7 +303,7 @@ static size_t serve_get_step(struct transfer *get)
 {
     struct endpoint *endpoint = get->endpoint;
     struct access_body rest = rest_of(get);
-    size_t length = min_size(rest.length, FRAME_MAX_BODY);
+    size_t length = endpoint_stream_length(endpoint, rest.length);
     struct frame frame = {.type = FRAME_DATA, .length = (uint32_t)length, .word = get->partner};
     void *bytes;
     int status = enter_region(endpoint->net, &rest, FROM_PEER, &bytes);
@@ -338,19 +334,12 @@ void rma_on_get(struct endpoint *endpoint, uint64_t partner, const struct access
     transfer_stream(get, serve_get_step);
 }
 
-bool rma_on_put_data(struct endpoint *endpoint, uint64_t partner, const void *data, size_t length)
+/* After enter_region, and whatever was to be written. */
+static void advance_put(struct endpoint *endpoint, size_t length, int status)
 {
     struct access_body *rest = &endpoint->put;
-    void *bytes;
+    uint64_t partner = endpoint->put_number;
 
-    if (partner != endpoint->put_number)
-        return true; /* sent before our refusal arrived */
-    if (length > rest->length)
-        return false;
-
-    int status = enter_region(endpoint->net, rest, TO_PEER, &bytes);
-    if (status == 0)
-        copy_bytes(bytes, data, length);
     guard_leave(&endpoint->net->in_use);
     rest->offset += length;
     rest->length -= length;
@@ -358,7 +347,39 @@ bool rma_on_put_data(struct endpoint *endpoint, uint64_t partner, const void *da
         endpoint->put_number = 0;
         outbox_send_done(endpoint, partner, status, NULL, 0);
     }
+}
+
+bool rma_on_put_data(struct endpoint *endpoint, uint64_t partner, const void *data, size_t length)
+{
+    void *bytes;
+
+    if (partner != endpoint->put_number)
+        return true; /* sent before our refusal arrived */
+    if (length > endpoint->put.length)
+        return false;
+
+    int status = enter_region(endpoint->net, &endpoint->put, TO_PEER, &bytes);
+    if (status == 0)
+        copy_bytes(bytes, data, length);
+    advance_put(endpoint, length, status);
     return true;
+}
+
+void *rma_put_landing(struct endpoint *endpoint, uint64_t partner, size_t length)
+{
+    void *bytes;
+
+    if (partner != endpoint->put_number || length > endpoint->put.length)
+        return NULL;
+    enter_region(endpoint->net, &endpoint->put, TO_PEER, &bytes);
+    if (!bytes)
+        guard_leave(&endpoint->net->in_use);
+    return bytes;
+}
+
+void rma_put_landed(struct endpoint *endpoint, size_t length)
+{
+    advance_put(endpoint, length, 0);
 }
 
 void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access_body *access)

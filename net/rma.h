@@ -11,4 +11,8 @@ void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access
 /* False if the peer broke the protocol. */
 bool rma_on_put_data(struct endpoint *endpoint, uint64_t partner, const void *data, size_t length);
 
+/* As endpoint_landing and endpoint_landed. The region cannot be deregistered between the two. */
+void *rma_put_landing(struct endpoint *endpoint, uint64_t partner, size_t length);
+void rma_put_landed(struct endpoint *endpoint, size_t length);
+
 #endif

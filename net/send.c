@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "net/outbox.h"
 #include "net/rendezvous.h"
 #include "net/ring.h"
 #include "runtime/plain.h"
@@ -75,7 +76,8 @@ static NOINLINE leat_future *submit_eagerly(leat_loop *loop, struct future *futu
 {
     const struct send *send = send_of(future);
 
-    if (buffer_fault(send->data, send->length) || !suits_eager(endpoint, send) ||
+    /* Only a ring is sure not to hold the frame back. */
+    if (!endpoint->ring || buffer_fault(send->data, send->length) || !suits_eager(endpoint, send) ||
         !emit_eagerly(endpoint, send))
         return future_submit(loop, future);
     return future_submit_finished(loop, future);
@@ -165,11 +167,17 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
 {
     const struct send *send = send_of(future);
 
-    if (!has_eager_credit(endpoint, send) || !suits_eager(endpoint, send))
+    if (!suits_eager(endpoint, send))
         return announce(endpoint, future);
+    if (!has_eager_credit(endpoint, send)) {
+        if (endpoint->heard_dry || send->lane != LANE_TAGGED)
+            return announce(endpoint, future);
+        future->reason = "credit, which the receiver grants when it polls";
+        return false;
+    }
     if (!emit_eagerly(endpoint, send))
         return false;
-    future_end(future, 0, NULL);
+    outbox_end(endpoint, future, 0);
     return true;
 }
 
@@ -248,7 +256,7 @@ static void send_describe(const struct future *future, char *text, size_t size)
 
 static const struct operation send_operation = {
     .name = "send",
-    .waits_for = "earlier sends, or room on the link, which the receiver makes by polling",
+    .waits_for = "earlier sends, first contact, or room on the link; the receiver has to poll",
     .start = send_start,
     .submit = send_submit,
     .cancel = send_cancel,

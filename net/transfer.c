@@ -2,6 +2,7 @@
 #include "net/transfer.h"
 
 #include "net/bytes.h"
+#include "net/outbox.h"
 
 struct transfer *transfer_create(struct endpoint *endpoint, struct future *future, void *local,
                                  size_t length)
@@ -43,8 +44,12 @@ void transfer_end(struct transfer *transfer, int status)
     list_remove(&transfer->queue_node);
     list_remove(&transfer->endpoint_node);
     table_remove(&endpoint->net->transfers, (uint32_t)transfer->number);
-    if (transfer->future)
-        future_end(transfer->future, status < 0 ? status : transfer->result, NULL);
+    if (status == 0)
+        status = transfer->result;
+    if (transfer->future && endpoint->lender == transfer->number)
+        outbox_end(endpoint, transfer->future, status);
+    else if (transfer->future)
+        future_end(transfer->future, status, NULL);
     pool_free(transfer);
 }
 
@@ -129,19 +134,68 @@ bool transfer_flush(struct endpoint *endpoint)
     return transfer && transfer->step(transfer);
 }
 
-bool transfer_on_data(struct endpoint *endpoint, uint64_t number, const void *bytes, size_t length)
+size_t transfer_lend(struct transfer *transfer, enum frame_type type, uint64_t word)
+{
+    struct endpoint *endpoint = transfer->endpoint;
+    struct link *link = endpoint->link;
+    struct frame frame = {.type = (uint8_t)type,
+                          .length =
+                              endpoint_stream_length(endpoint, transfer->length - transfer->moved),
+                          .word = word};
+
+    if (!(link->ops->lend ? link->ops->lend : link->ops->send)(link, frame,
+                                                               transfer->local + transfer->moved))
+        return 0;
+    endpoint->lender = transfer->number;
+    transfer->moved += frame.length;
+    return frame.length;
+}
+
+void transfer_expect(struct transfer *transfer)
+{
+    struct link *link = transfer->endpoint->link;
+
+    transfer_wait(transfer, TRANSFER_FILLING);
+    if (link->ops->expect)
+        link->ops->expect(link, transfer->length - transfer->moved);
+}
+
+/* The transfer of that number, if it has room for that many more bytes from the peer. */
+static struct transfer *find_filling(const struct endpoint *endpoint, uint64_t number,
+                                     size_t length)
 {
     struct transfer *transfer = transfer_find(endpoint, number);
 
-    if (!transfer || transfer->state != TRANSFER_FILLING ||
-        !range_fits(transfer->moved, length, transfer->length))
+    return transfer && transfer->state == TRANSFER_FILLING &&
+                   range_fits(transfer->moved, length, transfer->length)
+               ? transfer
+               : NULL;
+}
+
+void *transfer_landing(const struct endpoint *endpoint, uint64_t number, size_t length)
+{
+    struct transfer *transfer = find_filling(endpoint, number, length);
+
+    return transfer ? transfer->local + transfer->moved : NULL;
+}
+
+void transfer_fill(struct transfer *transfer, size_t length)
+{
+    transfer->moved += length;
+    net_count(transfer->endpoint->net, COUNTER_NET_BYTES_STREAMED, length);
+    if (transfer->moved == transfer->length)
+        transfer_end(transfer, 0);
+}
+
+bool transfer_on_data(struct endpoint *endpoint, uint64_t number, const void *bytes, size_t length)
+{
+    struct transfer *transfer = find_filling(endpoint, number, length);
+
+    if (!transfer)
         return false;
     if (length)
         copy_bytes(transfer->local + transfer->moved, bytes, length);
-    transfer->moved += length;
-    net_count(endpoint->net, COUNTER_NET_BYTES_STREAMED, length);
-    if (transfer->moved == transfer->length)
-        transfer_end(transfer, 0);
+    transfer_fill(transfer, length);
     return true;
 }
 

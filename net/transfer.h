@@ -67,6 +67,17 @@ void transfer_wait(struct transfer *transfer, enum transfer_state state);
 /* Sends one frame of the endpoint's oldest stream, if there is one and it fits. */
 bool transfer_flush(struct endpoint *endpoint);
 
+/* Sends its next bytes, which must not be none, as a frame. Returns how many: 0 for want of room.
+ */
+size_t transfer_lend(struct transfer *transfer, enum frame_type type, uint64_t word);
+
+/* Waits for the rest of its bytes as data frames, which the caller then asks for. */
+void transfer_expect(struct transfer *transfer);
+/* Where that many more of them belong, or NULL if the peer may not send them. */
+void *transfer_landing(const struct endpoint *endpoint, uint64_t number, size_t length);
+/* Counts bytes that have been put there, which may end it. */
+void transfer_fill(struct transfer *transfer, size_t length);
+
 /* These return false if the peer broke the protocol. */
 bool transfer_on_data(struct endpoint *endpoint, uint64_t number, const void *bytes, size_t length);
 bool transfer_on_done(struct endpoint *endpoint, uint64_t number, int status);

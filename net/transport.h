@@ -44,7 +44,11 @@ struct link {
     /* Optional. A link that sends through a ring may show it, and short frames are then written to
      * it directly. */
     struct ring_end *ring;
-    bool direct;     /* whether to use `view`, `copy` and tickets */
+    bool direct;    /* whether to use `view`, `copy` and tickets */
+    bool tentative; /* the peer may not learn of it unless this loop goes on polling */
+    bool holding;   /* frames that it has taken need this loop to be polled before they leave */
+    bool batching;  /* `push` will follow soon, so short frames may wait for it */
+    uint32_t stream_length; /* the longest body of a stream's frame, if not FRAME_MAX_BODY */
     void *tsan_word; /* one address for both ends, as the same memory at two is not to TSan */
 };
 
@@ -56,7 +60,7 @@ struct transport {
 /* What a transport may know of the loop that it serves. */
 struct station {
     leat_loop *loop;
-    const struct job *job; /* only rank, loops and self are set while transports open */
+    const struct job *job; /* other ranks' addresses may be unknown while transports open */
     struct memory *memory;
     int peer; /* its own number */
 };
@@ -70,15 +74,24 @@ struct transport_ops {
     /* On failure the last error is set. Peers may connect as soon as it returns. */
     int (*open)(struct station *station, struct transport **transport);
     void (*close)(struct transport *transport);
-    bool (*reaches)(const struct station *station, int peer);
+    bool (*reaches)(const struct station *station, int peer, const struct address *address);
 
-    /* Never blocks. It fails only for want of local resources; a dead peer is reported later. */
-    int (*connect)(struct transport *transport, int peer, struct link **link);
+    /* Never blocks. It fails only for want of local resources; a dead peer is reported later. The
+     * address is the caller's, or what the transport gave endpoint_accept. */
+    int (*connect)(struct transport *transport, int peer, const struct address *address,
+                   struct link **link);
     void (*disconnect)(struct link *link);
 
-    /* Copies the frame and its body, which then arrive with no more polling by the sender. False
-     * for want of room; endpoint_writable tells when to try again. */
+    /* Copies the frame and its body, which then arrive with no more polling by the sender, unless
+     * the link is left `holding`. False for want of room; endpoint_writable tells when to try
+     * again. */
     bool (*send)(struct link *link, struct frame frame, const void *body);
+    /* Optional. The same, but it may go on reading the body for as long as it is holding. */
+    bool (*lend)(struct link *link, struct frame frame, const void *body);
+    /* For a link that may hold: lets go of all that it can. */
+    void (*push)(struct link *link);
+    /* Optional. The peer is being asked for a stream of that many bytes. */
+    void (*expect)(struct link *link, size_t length);
     /* For a link that shows its ring: the consumer asked to hear of the frame just written. */
     void (*ring_doorbell)(struct link *link);
     /* Optional. Delivers, outside a round, the frames that have already arrived. */
@@ -94,13 +107,24 @@ struct transport_ops {
 /* ---- Calls from a transport upward. None of them disconnects a link before it returns. ---- */
 
 /* Finds or connects the link to a peer that has dialled us. -ECONNRESET if it has failed. */
-int endpoint_accept(struct station *station, int peer, struct link **link);
+int endpoint_accept(struct station *station, struct transport *transport, int peer,
+                    const struct address *address, struct link **link);
+/* The peer has answered our dial. */
+void endpoint_confirm(struct endpoint *endpoint);
 
+/* A stream's frame may be delivered in pieces, each as a frame of its own. */
 void endpoint_deliver(struct endpoint *endpoint, struct frame frame, const void *body);
+/* Where the body of such a piece belongs, or NULL if it has to be delivered. Otherwise
+ * endpoint_landed follows at once, with the length of what was put there, which may be 0. */
+void *endpoint_landing(struct endpoint *endpoint, struct frame frame);
+void endpoint_landed(struct endpoint *endpoint, struct frame frame);
+
 void endpoint_writable(struct endpoint *endpoint);
+/* The link has stopped holding. */
+void endpoint_drained(struct endpoint *endpoint);
 
 /* After the last frame has been delivered. -ECONNRESET means that the other end has gone, and so
- * has stopped copying. */
-void endpoint_fail(struct endpoint *endpoint, int status);
+ * has stopped copying. `cause` is static text, or NULL where the status says enough. */
+void endpoint_fail(struct endpoint *endpoint, int status, const char *cause);
 
 #endif

@@ -61,7 +61,7 @@ void unexpected_store(struct endpoint *endpoint, struct frame frame,
 free_message:
     pool_free(message);
 fail:
-    endpoint_fail(endpoint, -ENOMEM);
+    endpoint_fail(endpoint, -ENOMEM, NULL);
 }
 
 void unexpected_drop(struct unexpected *message)

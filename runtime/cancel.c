@@ -19,6 +19,8 @@ int future_cancel(struct future *future, int status)
         return future->callback && future->result == future->cancel_status && future->result < 0
                    ? 0
                    : -EALREADY;
+    if (future->phase == FUTURE_COMMITTED)
+        return -EALREADY;
     if (future->phase == FUTURE_CLAIMED && future->operation->withdraw &&
         !future->operation->withdraw(future))
         return -EALREADY;

@@ -66,6 +66,8 @@ const char *leat_strerror(int status)
         return "a collective failed on this or another rank";
     case -EPROTO:
         return "the peer broke the protocol";
+    case -EHOSTUNREACH:
+        return "the peer cannot be reached";
     case -ERANGE:
         return "outside the bounds of the region";
     case -EACCES:

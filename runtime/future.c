@@ -141,7 +141,7 @@ void future_end(struct future *future, int status, const char *reason)
     leat_loop *loop = future_loop(future);
     uint32_t slot = load_relaxed(&future->slot);
 
-    if (unlikely(status < 0) && status != -EMSGSIZE)
+    if (unlikely(status < 0) && status != -EMSGSIZE && !future->operation->keeps_length)
         future->length = 0;
     if (unlikely(status == -ECANCELED) && future->cancel_status == -ETIMEDOUT) {
         status = -ETIMEDOUT;

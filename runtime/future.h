@@ -18,7 +18,8 @@ struct future;
 struct operation {
     const char *name;
     const char *waits_for; /* why it is pending, unless the future has a reason of its own */
-    /* Calls future_end, now or later. */
+    bool keeps_length;     /* a failure leaves `length` as the operation set it */
+                           /* Calls future_end, now or later. */
     void (*start)(struct future *future);
     /* Optional: a short way through leat_submit for the operation's commonest case. It applies only
      * if future_is_plain, and leaves every other case to future_submit. Returns the future. */
@@ -37,7 +38,12 @@ struct operation {
     bool (*withdraw)(struct future *future);
 };
 
-enum future_phase { FUTURE_CLAIMED, FUTURE_STARTED, FUTURE_ENDED };
+enum future_phase {
+    FUTURE_CLAIMED,
+    FUTURE_STARTED,
+    FUTURE_COMMITTED, /* an operation may say so when it is too late to cancel */
+    FUTURE_ENDED,
+};
 
 enum {
     FUTURE_TIMEOUT = 1,
@@ -64,7 +70,7 @@ struct future {
     _Atomic uint64_t serial;
     /* From here to the arguments, zero at first. */
     int32_t cancel_status; /* what the first cancel asked it to end with, or 0 */
-    int32_t result;        /* the status, while the callback waits its turn */
+    int32_t result;        /* the status, while it is committed or its callback waits its turn */
     const char *reason;    /* static text: why it waits, or why it failed */
     struct future *group;
     struct coroutine *parked;

@@ -34,7 +34,7 @@ static void print_transport(const char *name, unsigned bit, const leat_world *wo
         built |= (*ops)->bit == bit;
     if (!built)
         row(name, "unavailable", "this version of Leat does not have it");
-    else if (!(world->job.self.transports & bit))
+    else if (!(world->job.self.identity.transports & bit))
         row(name, "unavailable", "left out of LEAT_TRANSPORTS");
     else
         row(name, "available", purpose);

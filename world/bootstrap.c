@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -119,6 +120,16 @@ int bootstrap_choose(struct bootstrap *bootstrap, const leat_config *config)
         return join_launcher(bootstrap, socket_text);
     *bootstrap = (struct bootstrap){.ranks = 1, .allgather = gather_alone};
     return 0;
+}
+
+int bootstrap_gather(const struct bootstrap *bootstrap, int status, const void *mine, void *all,
+                     size_t each)
+{
+    char own_error[ERROR_TEXT_SIZE];
+
+    snprintf(own_error, sizeof own_error, "%s", leat_last_error());
+    int gathered = bootstrap->allgather(bootstrap, mine, all, each);
+    return status < 0 ? error_set(status, "%s", own_error) : gathered;
 }
 
 uint64_t bootstrap_host(void)

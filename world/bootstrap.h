@@ -1,4 +1,4 @@
-/* How the ranks of a job find each other: who am I, and one allgather. */
+/* How the ranks of a job find each other: who am I, and an allgather. */
 #ifndef LEAT_WORLD_BOOTSTRAP_H
 #define LEAT_WORLD_BOOTSTRAP_H
 
@@ -15,6 +15,11 @@ struct bootstrap {
 
 /* Picks the caller's allgather, leat-run, or a job of one. On failure the last error is set. */
 int bootstrap_choose(struct bootstrap *bootstrap, const leat_config *config);
+
+/* The allgather, for a rank whose last step gave `status`. If that is an error, the rank still
+ * takes part, and keeps that error as its result. */
+int bootstrap_gather(const struct bootstrap *bootstrap, int status, const void *mine, void *all,
+                     size_t each);
 
 /* Equal for processes that can share memory and reach each other's abstract sockets. */
 uint64_t bootstrap_host(void);

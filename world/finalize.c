@@ -88,7 +88,7 @@ static bool meet(struct ending *ending)
 
     for (int i = 0; i < world->job.loops; i++) {
         loop_enter(world->loops[i]);
-        world->loops[i]->net->finalizing = true;
+        net_begin_finalize(world->loops[i]->net);
     }
     leat_submit(world->loops[0], collective_prep_finalize(&ending->barrier));
     if (!idle_poll_until(meeting_is_over, ending, clock_after(PATIENCE)))

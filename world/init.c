@@ -1,6 +1,7 @@
-/* leat_init. Each rank first builds its own part, listeners included, and then takes part in one
+/* leat_init. Each rank first builds its own part, listeners included, and then takes part in an
  * allgather even if that failed. So no rank waits for one that has given up, and afterwards a
- * refused connection can only mean a death. */
+ * refused connection can only mean a death. That allgather shows whether the job needs TCP, and on
+ * which interfaces; if it does, the same is done once more. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,19 +9,11 @@
 
 #include "net/net.h"
 #include "runtime/error.h"
+#include "runtime/uring.h"
 #include "world/bootstrap.h"
+#include "world/card.h"
+#include "world/contacts.h"
 #include "world/world.h"
-
-/* What each rank tells the others. */
-struct card {
-    uint32_t version;
-    int32_t status;
-    int32_t rank, loops;
-    struct address address;
-    uint64_t token[2]; /* rank 0's is the job's, and so is its salt */
-    uint64_t key_salt;
-    uint64_t unexpected_limit, announce_limit;
-};
 
 static int read_config(const leat_config *given, leat_config *config)
 {
@@ -55,7 +48,27 @@ static int open_loop(leat_world *world, int index)
     loop->pool = pool_create(&world->memory, loop);
     if (!loop->pool)
         return error_set(-ENOMEM, "no memory for a pool");
-    return net_open(loop, &world->job, world_transports);
+    status = net_open(loop, &world->job);
+
+    /* TCP comes later, if the job needs it. */
+    uint64_t wanted = world->job.self.identity.transports & ~(uint64_t)TRANSPORT_TCP;
+    struct transport *transport;
+    for (const struct transport_ops *const *ops = world_transports; status == 0 && *ops; ops++)
+        if ((*ops)->bit & wanted)
+            status = net_add_transport(loop->net, *ops, &transport);
+    return status;
+}
+
+static int check_io(const struct settings *settings)
+{
+    int status = settings->io == IO_URING ? uring_probe() : 0;
+
+    if (status == 0)
+        return 0;
+    return error_set(status,
+                     "LEAT_IO=uring, but io_uring cannot be used: %s. It needs Linux 6.0 and must "
+                     "not be denied, as it is in many containers; set LEAT_IO=auto",
+                     status == -EMFILE ? leat_strerror(status) : strerrordesc_np(-status));
 }
 
 static int build_own_part(leat_world *world, const leat_config *config, struct card *card)
@@ -64,7 +77,7 @@ static int build_own_part(leat_world *world, const leat_config *config, struct c
     uint64_t random[4];
     int status = settings_load(&world->settings, config->settings);
 
-    if (status < 0)
+    if (status < 0 || (status = check_io(&world->settings)) < 0)
         return status;
     if (config->loops < 0 || config->loops > LEAT_MAX_LOOPS)
         return error_set(-EINVAL, "the config asks for %d loops; it may ask for 0 to %d",
@@ -72,11 +85,14 @@ static int build_own_part(leat_world *world, const leat_config *config, struct c
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return error_from_errno("getrandom");
     job->loops = config->loops ? config->loops : 1;
-    job->self = (struct address){bootstrap_host(), random[0], usable_transports(&world->settings)};
-    if (job->self.transports == TRANSPORT_SELF && (job->ranks > 1 || job->loops > 1))
+    job->self.identity = (struct identity){.host = bootstrap_host(),
+                                           .name = random[0],
+                                           .token = {random[1], random[2]},
+                                           .transports = usable_transports(&world->settings)};
+    if (job->self.identity.transports == TRANSPORT_SELF && (job->ranks > 1 || job->loops > 1))
         return error_set(-EHOSTUNREACH,
                          "LEAT_TRANSPORTS allows no transport that this build has, so loops "
-                         "could not reach each other; add shm");
+                         "could not reach each other; add shm or tcp");
 
     status = memory_open(&world->memory, &world->settings, job->rank);
     world->memory_is_open = status == 0;
@@ -84,52 +100,40 @@ static int build_own_part(leat_world *world, const leat_config *config, struct c
         status = open_loop(world, index);
 
     card->loops = job->loops;
-    card->address = job->self;
-    card->token[0] = random[1];
-    card->token[1] = random[2];
+    card->identity = job->self.identity;
     card->key_salt = random[3];
     card->unexpected_limit = world->settings.unexpected_limit;
     card->announce_limit = world->settings.announce_limit;
     return status;
 }
 
-static int check_card(const struct card *card, int rank, const struct card *first)
-{
-    if (card->version != WIRE_VERSION || card->rank != rank)
-        return error_set(-EPROTO,
-                         "rank %d has another version of Leat, or the allgather mixed up the ranks",
-                         rank);
-    if (card->status < 0)
-        return error_set(card->status, "it failed on rank %d: %s", rank,
-                         leat_strerror(card->status));
-    if (card->loops != first->loops)
-        return error_set(-EINVAL, "rank %d asks for %d loops and rank 0 for %d; they must agree",
-                         rank, card->loops, first->loops);
-    if (card->address.host != first->address.host)
-        return error_set(-EHOSTUNREACH,
-                         "ranks 0 and %d are on different hosts or network namespaces, and this "
-                         "build has only the shm transport",
-                         rank);
-    return 0;
-}
-
-static int join(leat_world *world, const struct card *cards)
+static int read_cards(leat_world *world, const struct card *cards)
 {
     struct job *job = &world->job;
 
     job->unexpected_limit = job->announce_limit = UINT64_MAX;
+    job->one_host = true;
     for (int rank = 0; rank < job->ranks; rank++) {
         const struct card *card = &cards[rank];
-        int status = check_card(card, rank, &cards[0]);
+        int status = card_check(card, rank, &cards[0]);
         if (status < 0)
             return status;
-        job->addresses[rank] = card->address;
+
+        bool local = card->identity.host == job->self.identity.host;
+        job->addresses[rank].identity = card->identity;
         job->unexpected_limit = min_size(job->unexpected_limit, card->unexpected_limit);
         job->announce_limit = min_size(job->announce_limit, card->announce_limit);
-        world->local_rank += rank < job->rank && card->address.host == job->self.host;
+        job->one_host &= local;
+        world->local_rank += rank < job->rank && local;
     }
-    memcpy(job->token, cards[0].token, sizeof job->token);
     world->memory.key_salt = cards[0].key_salt;
+    return 0;
+}
+
+static void join(leat_world *world)
+{
+    const struct job *job = &world->job;
+
     for (int index = 0; index < job->loops; index++) {
         net_join(world->loops[index]->net);
         if (index > 0)
@@ -137,24 +141,23 @@ static int join(leat_world *world, const struct card *cards)
     }
     log_write(&world->loops[0]->log, LOG_INFO, "Leat %s: a job of %d ranks with %d loops each",
               leat_version(), job->ranks, job->loops);
-    return 0;
 }
 
 static int start(leat_world *world, const leat_config *config, const struct bootstrap *bootstrap,
                  struct card *cards)
 {
     struct card card = {.version = WIRE_VERSION, .rank = bootstrap->rank};
-    char own_error[ERROR_TEXT_SIZE];
 
     world->job.rank = bootstrap->rank;
     world->job.ranks = bootstrap->ranks;
     card.status = build_own_part(world, config, &card);
-    snprintf(own_error, sizeof own_error, "%s", leat_last_error());
 
-    int status = bootstrap->allgather(bootstrap, &card, cards, sizeof card);
-    if (card.status < 0)
-        return error_set(card.status, "%s", own_error);
-    return status < 0 ? status : join(world, cards);
+    int status = bootstrap_gather(bootstrap, card.status, &card, cards, sizeof card);
+    if (status < 0 || (status = read_cards(world, cards)) < 0 ||
+        (status = contacts_exchange(world, bootstrap)) < 0)
+        return status;
+    join(world);
+    return 0;
 }
 
 static int create(leat_world **created, const leat_config *given)

@@ -6,10 +6,12 @@
 #include "net/net.h"
 #include "net/self/self.h"
 #include "net/shm/shm.h"
+#include "net/tcp/tcp.h"
 #include "runtime/dump.h"
 #include "runtime/error.h"
 
-const struct transport_ops *const world_transports[] = {&self_transport, &shm_transport, NULL};
+const struct transport_ops *const world_transports[] = {&self_transport, &shm_transport,
+                                                        &tcp_transport, NULL};
 
 void world_destroy(leat_world *world)
 {
@@ -25,6 +27,7 @@ void world_destroy(leat_world *world)
     if (world->memory_is_open)
         memory_close(&world->memory);
     free(world->job.addresses);
+    free(world->contacts);
     free(world);
 }
 

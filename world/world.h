@@ -10,6 +10,8 @@ struct leat_world {
     struct settings settings;
     struct job job;
     int local_rank;
+    uint8_t own_contact[MAX_CONTACT_LENGTH];
+    uint8_t *contacts; /* what the job's addresses point into */
     bool memory_is_open;
     struct memory memory;
     leat_loop *loops[LEAT_MAX_LOOPS];

@@ -65,18 +65,21 @@ static void self_close(struct transport *transport)
     free(CONTAINER_OF(transport, struct self, transport));
 }
 
-static bool self_reaches(const struct station *station, int peer)
+static bool self_reaches(const struct station *station, int peer, const struct address *address)
 {
+    (void)address;
     return peer == station->peer;
 }
 
-static int self_connect(struct transport *transport, int peer, struct link **link)
+static int self_connect(struct transport *transport, int peer, const struct address *address,
+                        struct link **link)
 {
     struct self *self = CONTAINER_OF(transport, struct self, transport);
     struct ring *ring =
         mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     (void)peer;
+    (void)address;
     if (ring == MAP_FAILED)
         return -ENOMEM;
     self->out = ring_create(ring, RING_MIN_BUFFER);

@@ -30,11 +30,11 @@ struct visitor {
     struct timer timer;
 };
 
-static socklen_t name_listener(struct sockaddr_un *name, const struct address *address, int peer)
+static socklen_t name_listener(struct sockaddr_un *name, const struct identity *identity, int peer)
 {
     *name = (struct sockaddr_un){.sun_family = AF_UNIX};
     int length = snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "leat-%016" PRIx64 "-%d",
-                          address->name, peer_loop(peer));
+                          identity->name, peer_loop(peer));
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
@@ -86,7 +86,7 @@ static void on_hang_up(struct timer *timer)
     if (!link->in.ring && link->shm->short_now && link->hang_ups++ < HANG_UP_TRIES)
         timer_start(&link->shm->loop->timers, timer, clock_after(SHORTAGE_RETRY), on_hang_up);
     else
-        endpoint_fail(link->link.endpoint, -ECONNRESET);
+        endpoint_fail(link->link.endpoint, -ECONNRESET, NULL);
 }
 
 /* By a timer, since a link that is being dialled has no endpoint yet. */
@@ -142,7 +142,7 @@ static int say_hello(struct shm_link *link)
     const struct shm *shm = link->shm;
     const struct station *station = shm->station;
     struct sockaddr_un name;
-    socklen_t length = name_listener(&name, job_address(station->job, link->peer), link->peer);
+    socklen_t length = name_listener(&name, &link->identity, link->peer);
     pid_t pid;
 
     if (connect(link->out_socket, (struct sockaddr *)&name, length) < 0)
@@ -153,12 +153,13 @@ static int say_hello(struct shm_link *link)
     struct hello hello = {
         .magic = HELLO_MAGIC,
         .version = WIRE_VERSION,
-        .token = {station->job->token[0], station->job->token[1]},
+        .token = {link->identity.token[0], link->identity.token[1]},
+        .sender = station->job->self.identity,
         .from = station->peer,
         .to = link->peer,
         .buffer_size = link->out.buffer_size,
         .board_offset = memory_place(station->memory, shm->board, sizeof *shm->board).offset,
-        .identity_address = (uintptr_t)&station->job->self.name,
+        .identity_address = (uintptr_t)&station->job->self.identity.name,
     };
     int fds[HELLO_FDS] = {[HELLO_RING] = link->ring_fd, [HELLO_ARENA] = station->memory->arena.fd};
     link->out_watch.ready = on_out_socket;
@@ -267,7 +268,7 @@ static void admit(struct visitor *visitor, struct shm_link *link)
 
     int status = watch_add(link->shm->loop, link->in_socket, &link->in_watch);
     if (status < 0)
-        endpoint_fail(link->link.endpoint, status);
+        endpoint_fail(link->link.endpoint, status, NULL);
 }
 
 static int read_hello(struct visitor *visitor)
@@ -281,11 +282,11 @@ static int read_hello(struct visitor *visitor)
     if (status < 0)
         return status;
     status = hello_is_valid(&hello, station->job, station->peer)
-                 ? endpoint_accept(station, hello.from, &link)
+                 ? endpoint_accept(station, &visitor->shm->transport, hello.from,
+                                   &(struct address){.identity = hello.sender}, &link)
                  : -EPROTO;
     if (status == 0)
-        status = link->ops == visitor->shm->transport.ops ? attach(shm_link_of(link), &hello, fds)
-                                                          : -EPROTO;
+        status = attach(shm_link_of(link), &hello, fds);
     if (status == 0)
         admit(visitor, shm_link_of(link));
     close(fds[HELLO_RING]);
@@ -395,7 +396,7 @@ static void on_listener(struct watch *watch)
 int shm_listen(struct shm *shm)
 {
     struct sockaddr_un name;
-    socklen_t length = name_listener(&name, &shm->station->job->self, shm->station->peer);
+    socklen_t length = name_listener(&name, &shm->station->job->self.identity, shm->station->peer);
 
     shm->user = geteuid();
     shm->listener_watch.ready = on_listener;

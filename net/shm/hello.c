@@ -28,9 +28,9 @@ bool hello_is_valid(const struct hello *hello, const struct job *job, int self)
     uint64_t size = hello->buffer_size;
 
     return hello->magic == HELLO_MAGIC && hello->version == WIRE_VERSION &&
-           ((hello->token[0] ^ job->token[0]) | (hello->token[1] ^ job->token[1])) == 0 &&
-           hello->to == self && hello->from != self && job_has_peer(job, hello->from) &&
-           size >= RING_MIN_BUFFER && size <= 1 << 30 && (size & (size - 1)) == 0;
+           job_admits(job, hello->token) && hello->to == self && hello->from != self &&
+           job_has_peer(job, hello->from) && size >= RING_MIN_BUFFER && size <= 1 << 30 &&
+           (size & (size - 1)) == 0;
 }
 
 int hello_send(int socket, const struct hello *hello, const int fds[HELLO_FDS])

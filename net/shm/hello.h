@@ -9,11 +9,12 @@ enum { HELLO_RING, HELLO_ARENA, HELLO_FDS };
 
 struct hello {
     uint32_t magic, version;
-    uint64_t token[2];
+    uint64_t token[2];      /* the receiver's */
+    struct identity sender; /* so that the receiver can dial back with no lookup */
     int32_t from, to;
     uint64_t buffer_size;
     uint64_t board_offset;
-    uint64_t identity_address; /* where the sender keeps the name in its address */
+    uint64_t identity_address; /* where the sender keeps the name in its identity */
 };
 
 /* A pure decoder: whether it comes from another loop of this job, for loop `self`. */

@@ -87,7 +87,7 @@ static COLD void check_pid(struct shm_link *link)
         copy_by_pid(link->pid, FROM_PEER, link->identity_address, &identity, sizeof identity);
 
     link->pid_checked = true;
-    if (status < 0 || identity != job_address(link->shm->station->job, link->peer)->name)
+    if (status < 0 || identity != link->identity.name)
         give_up_pid(link, status < 0 ? status : -ESRCH);
 }
 

@@ -50,9 +50,10 @@ static void shm_close(struct transport *transport)
     free(shm);
 }
 
-static bool shm_reaches(const struct station *station, int peer)
+static bool shm_reaches(const struct station *station, int peer, const struct address *address)
 {
-    return job_address(station->job, peer)->host == station->job->self.host;
+    (void)peer;
+    return address->identity.host == station->job->self.identity.host;
 }
 
 static void shm_disconnect(struct link *base)
@@ -100,7 +101,8 @@ static void *tsan_word_for(int peer, int other)
     return &words[((unsigned)peer + (unsigned)other) % COUNT_OF(words)];
 }
 
-static int shm_connect(struct transport *transport, int peer, struct link **connected)
+static int shm_connect(struct transport *transport, int peer, const struct address *address,
+                       struct link **connected)
 {
     struct shm *shm = CONTAINER_OF(transport, struct shm, transport);
     struct shm_link *link = malloc(sizeof *link);
@@ -114,6 +116,7 @@ static int shm_connect(struct transport *transport, int peer, struct link **conn
                  .tsan_word = tsan_word_for(peer, shm->station->peer)},
         .shm = shm,
         .peer = peer,
+        .identity = address->identity,
         .out_socket = -1,
         .in_socket = -1,
         .same_world = peer_rank(peer) == shm->station->job->rank,

@@ -51,7 +51,8 @@ struct shm_link {
 
     struct shm *shm;
     int peer;
-    int ring_fd; /* until dialled */
+    struct identity identity; /* the peer's */
+    int ring_fd;              /* until dialled */
     int out_socket, in_socket;
     struct watch out_watch, in_watch;
     struct timer later; /* to dial again, or to hang up */

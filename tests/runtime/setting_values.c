@@ -79,9 +79,10 @@ Test(setting_value, a_choice_takes_one_whole_word_and_a_set_several)
 
 Test(setting_table, every_row_accepts_its_default_and_has_a_field_of_its_own)
 {
-    size_t rows = 0;
+    size_t size = 0;
 
-    for (const struct setting *row = setting_table; row->name; row++, rows++) {
+    for (const struct setting *row = setting_table; row->name; row++) {
+        size += row->type == SETTING_INTERFACES ? SETTING_TEXT_SIZE : sizeof(uint64_t);
         uint64_t value;
         set_context("%s", row->name);
         require(strncmp(row->name, "LEAT_", 5) == 0 && *row->meaning);
@@ -89,7 +90,7 @@ Test(setting_table, every_row_accepts_its_default_and_has_a_field_of_its_own)
         for (const struct setting *earlier = setting_table; earlier < row; earlier++)
             require(earlier->offset != row->offset && strcmp(earlier->name, row->name) != 0);
     }
-    require_eq(rows * sizeof(uint64_t), sizeof(struct settings));
+    require_eq(size, sizeof(struct settings));
 }
 
 Test(setting_table, values_come_from_the_config_then_the_environment)

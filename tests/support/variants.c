@@ -26,6 +26,14 @@ static const struct variant {
      .cramped = true,
      .settings = {"LEAT_TRANSPORTS=shm", "LEAT_UNEXPECTED_LIMIT=4K", "LEAT_ANNOUNCE_LIMIT=2K",
                   "LEAT_SHM_RING_SIZE=128K", "LEAT_COPY_CHUNK=16K", "LEAT_SPIN=0"}},
+    {.name = "tcp", .layout = AS_PROCESSES, .settings = {"LEAT_TRANSPORTS=tcp"}},
+    {.name = "tcp-uv", .layout = AS_PROCESSES, .settings = {"LEAT_TRANSPORTS=tcp", "LEAT_IO=uv"}},
+    {.name = "tcp-loops", .layout = AS_LOOPS, .settings = {"LEAT_TRANSPORTS=tcp"}},
+    {.name = "tcp-tiny",
+     .layout = AS_THREADS,
+     .cramped = true,
+     .settings = {"LEAT_TRANSPORTS=tcp", "LEAT_IO=uv", "LEAT_UNEXPECTED_LIMIT=4K",
+                  "LEAT_ANNOUNCE_LIMIT=2K", "LEAT_SPIN=0"}},
 };
 
 static unsigned traits_of(const struct variant *variant)
@@ -47,6 +55,10 @@ void run_variants(const struct plan *plan, actor_body *body)
         struct plan laid_out = *plan;
         if (plan->needs & ~traits_of(row) || (only && strcmp(only, row->name) != 0))
             continue;
+#ifdef UNDER_TSAN
+        if (!only && strcmp(row->name, "shm-threads") == 0)
+            continue; /* "shm" runs as threads already */
+#endif
         laid_out.layout = row->layout;
         run_job(&laid_out, row->name, row->settings, body);
         ran = true;

@@ -5,7 +5,7 @@
 
 #include "net/ring.h"
 
-static const struct job job = {.ranks = 4, .loops = 1, .token = {11, 22}};
+static const struct job job = {.ranks = 4, .loops = 1, .self.identity.token = {11, 22}};
 static const struct hello good = {.magic = HELLO_MAGIC,
                                   .version = WIRE_VERSION,
                                   .token = {11, 22},

@@ -1,0 +1,106 @@
+/* Contacts are gathered in slots of the longest length, and kept at the length that each has. */
+#include "world/contacts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "net/net.h"
+#include "net/tcp/tcp.h"
+#include "runtime/error.h"
+#include "world/card.h"
+
+/* The contact follows it. */
+struct slot {
+    int32_t status;
+    uint32_t length;
+};
+
+int contacts_open(leat_world *world)
+{
+    struct address *self = &world->job.self;
+
+    self->contact = world->own_contact;
+    for (int index = 0; index < world->job.loops; index++) {
+        struct transport *transport;
+        int status = net_add_transport(world->loops[index]->net, &tcp_transport, &transport);
+        if (status < 0)
+            return status;
+        self->contact_length = tcp_advertise(transport, world->own_contact);
+    }
+    return 0;
+}
+
+/* The first rank that does not have the transport, or -1. */
+static int first_without(const struct job *job, unsigned bit)
+{
+    for (int rank = 0; rank < job->ranks; rank++)
+        if (!(job->addresses[rank].identity.transports & bit))
+            return rank;
+    return -1;
+}
+
+/* Moves the contacts down over their slots, and points the addresses at them. */
+static int keep(leat_world *world, size_t each)
+{
+    struct job *job = &world->job;
+    size_t total = 0;
+
+    for (int rank = 0; rank < job->ranks; rank++) {
+        const uint8_t *start = world->contacts + (size_t)rank * each;
+        struct slot slot;
+        memcpy(&slot, start, sizeof slot);
+        if (slot.status < 0 || slot.length > each - sizeof slot)
+            return card_blame(rank, slot.status < 0 ? slot.status : -EPROTO);
+        memmove(world->contacts + total, start + sizeof slot, slot.length);
+        job->addresses[rank].contact_length = slot.length;
+        total += slot.length;
+    }
+
+    uint8_t *shrunk = realloc(world->contacts, total + 1);
+    if (shrunk)
+        world->contacts = shrunk;
+    total = 0;
+    for (int rank = 0; rank < job->ranks; rank++) {
+        job->addresses[rank].contact = world->contacts + total;
+        total += job->addresses[rank].contact_length;
+    }
+    return 0;
+}
+
+static int gather(leat_world *world, const struct bootstrap *bootstrap)
+{
+    size_t each = sizeof(struct slot) + tcp_longest_contact(world->job.loops);
+    struct {
+        struct slot slot;
+        uint8_t contact[MAX_CONTACT_LENGTH];
+    } mine = {.slot.status = contacts_open(world)};
+
+    mine.slot.length = (uint32_t)world->job.self.contact_length;
+    memcpy(mine.contact, world->own_contact, mine.slot.length);
+    world->contacts = calloc((size_t)world->job.ranks, each);
+    if (!world->contacts)
+        return error_set(-ENOMEM, "out of memory");
+
+    int status = bootstrap_gather(bootstrap, mine.slot.status, &mine, world->contacts, each);
+    return status < 0 ? status : keep(world, each);
+}
+
+int contacts_exchange(leat_world *world, const struct bootstrap *bootstrap)
+{
+    const struct job *job = &world->job;
+    int no_shm = first_without(job, TRANSPORT_SHM), no_tcp = first_without(job, TRANSPORT_TCP);
+
+    if (job->one_host && (no_shm < 0 || (job->ranks == 1 && job->loops == 1)))
+        return 0;
+    if (no_tcp < 0)
+        return gather(world, bootstrap);
+    if (job->one_host)
+        return error_set(-EHOSTUNREACH,
+                         "LEAT_TRANSPORTS leaves out shm on rank %d and tcp on rank %d, so they "
+                         "could not reach each other",
+                         no_shm, no_tcp);
+    return error_set(-EHOSTUNREACH,
+                     "the ranks are on different hosts or network namespaces, and LEAT_TRANSPORTS "
+                     "leaves out tcp on rank %d",
+                     no_tcp);
+}
