@@ -7,7 +7,7 @@
 enum { SENDER, RECEIVER };
 enum { STEPS = 9, LENGTH = 300000 };
 
-struct trial {
+struct attempt {
     int quitter;
     int step;
     bool by_timeout;
@@ -16,7 +16,7 @@ struct trial {
 };
 
 /* In turns, each side first submits and then polls once a turn. Returns what the cancel said. */
-static int step_and_cancel(struct actor *me, const struct trial *trial, struct counted *mine)
+static int step_and_cancel(struct actor *me, const struct attempt *trial, struct counted *mine)
 {
     int answer = LEAT_PENDING;
 
@@ -48,7 +48,7 @@ static void check_nothing_is_left(struct actor *me)
 }
 
 /* The other side's future is still good, so the quitter tries again with other bytes. */
-static void try_again(struct actor *me, const struct trial *trial)
+static void try_again(struct actor *me, const struct attempt *trial)
 {
     if (me->index == SENDER)
         send_filled(me, me->other, trial->tag, LENGTH - 1);
@@ -56,7 +56,7 @@ static void try_again(struct actor *me, const struct trial *trial)
         recv_filled(me, me->other, trial->tag, LENGTH);
 }
 
-static void run_trial(struct actor *me, const struct trial *trial)
+static void run_trial(struct actor *me, const struct attempt *trial)
 {
     int given_up = trial->by_timeout ? -ETIMEDOUT : -ECANCELED, status = 0;
     struct counted mine;
@@ -98,7 +98,7 @@ static void run_trial(struct actor *me, const struct trial *trial)
 
 static void run_trials(struct actor *me, int quitter, bool by_timeout)
 {
-    struct trial trial = {.quitter = quitter, .by_timeout = by_timeout};
+    struct attempt trial = {.quitter = quitter, .by_timeout = by_timeout};
 
     for (enum home home = HEAP; home < HOMES; home++) {
         trial.data = buffer_in(me, home, LENGTH);
