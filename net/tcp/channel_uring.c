@@ -35,6 +35,8 @@ static void on_input(struct uring_request *request, int result, unsigned flags)
     if (last)
         channel->awaits_input = channel->receiving = false;
     if (!events) {
+        if (!last) /* a cancel misses a receive that the kernel has set aside for a moment */
+            uring_cancel(channel->uring, request);
         free_if_idle(channel);
         return;
     }

@@ -35,6 +35,7 @@ static void note_input(struct tcp_link *link)
     tcp->streak = prompt ? tcp->streak + (tcp->streak < QUICK_STREAK) : 0;
     tcp->talker = link;
     tcp->talked_at = round;
+    link->pulse = (struct pulse){0};
     link->in.patience = PATIENCE;
     link->in.bulk -= link->in.bulk > 0;
 }
@@ -84,8 +85,6 @@ static void consume(struct tcp_link *link, const char *bytes, size_t length)
 {
     struct splitter *splitter = &link->in.splitter;
     const char *end = bytes + length;
-    bool was_holding = link->link.holding;
-    size_t held = link->out.end;
     struct piece piece;
     int status = 0;
 
@@ -96,8 +95,7 @@ static void consume(struct tcp_link *link, const char *bytes, size_t length)
     link->link.batching = false;
     if (status < 0)
         endpoint_fail(link->link.endpoint, status, NULL);
-    if (link->link.holding && (!was_holding || link->out.end != held))
-        tcp_push(&link->link);
+    tcp_push(&link->link);
     if (splitter->left && frame_is_stream(splitter->frame))
         tcp_expect(&link->link, splitter->frame.length);
 }

@@ -153,15 +153,18 @@ bool socket_is_delivered(int socket)
 }
 
 /* Every segment counts. While the peer's window is full our own probes become rare, but its kernel,
- * which has nothing to send, goes on probing us. */
+ * which has nothing to send, goes on probing us. If it does have, that is because we have not read
+ * all that came, and until we have there is no telling. */
 bool pulse_has_stopped(struct pulse *pulse, int socket, int64_t now, int64_t timeout)
 {
     struct tcp_info info = {0};
     socklen_t size = sizeof info;
+    int unread = 0;
 
     /* Where the kernel keeps no count, only its own probes can end the connection. */
     getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-    if (!info.tcpi_segs_in || info.tcpi_segs_in != pulse->segments)
+    if (!info.tcpi_segs_in || info.tcpi_segs_in != pulse->segments ||
+        (ioctl(socket, SIOCINQ, &unread) == 0 && unread))
         *pulse = (struct pulse){info.tcpi_segs_in, now};
     return now - pulse->heard_at >= timeout - 2 * pulse_interval(timeout);
 }

@@ -32,7 +32,7 @@ void socket_tune(int socket, int64_t timeout);
 /* Whether the peer's kernel has acknowledged all that was written. */
 bool socket_is_delivered(int socket);
 
-/* When a connection last had a sign of life. Zero it to begin. */
+/* When a connection last had a sign of life. Zero it to begin, and after reading. */
 struct pulse {
     uint32_t segments;
     int64_t heard_at;
