@@ -17,10 +17,19 @@ endfunction()
 add_bench(leat leat)
 install(TARGETS leat-bench)
 
-# The peers are optional, and are built only when named.
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)
+add_executable(overhead-bench
+  overhead/main.c overhead/setups.c ${kernel_sources} leat/backend.c fail.c payload.c size.c)
+target_include_directories(overhead-bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(overhead-bench PRIVATE BENCH_BACKEND_OPS="bench/leat/ops.h")
+target_link_libraries(overhead-bench PRIVATE leat)
+leat_strict_warnings(overhead-bench)
+
+# The others are optional, and are built only when named.
+add_bench(sockets "" EXCLUDE_FROM_ALL launcher/launcher.c)
 pkg_check_modules(BENCH_UCX QUIET IMPORTED_TARGET ucx)
 if(BENCH_UCX_FOUND)
-  add_bench(ucx PkgConfig::BENCH_UCX EXCLUDE_FROM_ALL)
+  add_bench(ucx PkgConfig::BENCH_UCX EXCLUDE_FROM_ALL launcher/launcher.c)
 endif()
 pkg_check_modules(BENCH_MPI QUIET IMPORTED_TARGET ompi-c)
 if(BENCH_MPI_FOUND)

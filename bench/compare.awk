@@ -1,10 +1,13 @@
 # Prints the median of each row for every program, with the best peer and Leat's ratio to it.
 # It reads files called ROUND.TEST.PROGRAM.json, laid out as report.c writes them: one row to a line.
-# `programs` names the columns, Leat's first, and `rounds` says how many there were.
+# `programs` names the columns, Leat's first, and `rounds` says how many there were. The
+# `references` columns that follow Leat's are not peers, and need not have every row.
 
 BEGIN {
     columns = split(programs, program, " ")
     leat = program[1]
+    first_peer = 2 + references
+    has_peers = columns >= first_peer
 }
 
 function field(name, text) {
@@ -27,6 +30,7 @@ function field(name, text) {
         row_key[++rows] = key
         row_unit[rows] = field("unit")
     }
+    measured[key] = 1
     samples[key, label[1] + 0] = field("value") + 0
 }
 
@@ -53,7 +57,9 @@ function speedup(a, b, unit) {
 function peer_key(peer, test, size, memory, unit, heap, pool) {
     heap = peer SUBSEP test SUBSEP size SUBSEP "malloc"
     pool = peer SUBSEP test SUBSEP size SUBSEP "pool"
-    return memory == "malloc" || speedup(median(heap), median(pool), unit) > 1 ? heap : pool
+    if (memory == "malloc" || !(pool in measured))
+        return heap
+    return heap in measured && speedup(median(heap), median(pool), unit) > 1 ? heap : pool
 }
 
 function ratio_text(own, best, unit, round, sorted, quarter) {
@@ -75,35 +81,41 @@ function figure_text(value) {
     return sprintf(value >= 100 ? "%.0f" : "%#.3g", value)
 }
 
+function width(column) {
+    return length(program[column]) > 8 ? length(program[column]) : 8
+}
+
 function print_heading(i) {
     for (i = 1; i <= columns; i++)
-        printf "%-9s %s\n", program[i], version[program[i]]
+        printf "%-11s %s\n", program[i], version[program[i]]
     printf "\n%-17s %8s  %-6s %-4s", "test", "size", "memory", "unit"
     for (i = 1; i <= columns; i++)
-        printf " %9s", program[i]
-    print (columns > 1 ? "  best peer  ratio  middle half" : "")
+        printf " %" width(i) "s", program[i]
+    print (has_peers ? "  best peer    ratio  middle half" : "")
 }
 
 function print_row(key, unit, part, i, theirs, best, best_peer) {
     split(key, part, SUBSEP)
     printf "%-17s %8s  %-6s %-4s", part[2], size_text(part[3]), part[4], unit
-    printf " %9s", figure_text(median(key))
+    printf " %" width(1) "s", figure_text(median(key))
     for (i = 2; i <= columns; i++) {
         theirs = peer_key(program[i], part[2], part[3], part[4], unit)
-        printf " %9s", figure_text(median(theirs))
-        if (i == 2 || speedup(median(theirs), median(best), unit) > 1) {
+        printf " %" width(i) "s", (theirs in measured ? figure_text(median(theirs)) : "-")
+        if (i < first_peer || !(theirs in measured))
+            continue
+        if (best == "" || speedup(median(theirs), median(best), unit) > 1) {
             best = theirs
             best_peer = program[i]
         }
     }
-    print (columns > 1 ? sprintf("  %-9s %s", best_peer, ratio_text(key, best, unit)) : "")
+    print (best != "" ? sprintf("  %-11s %s", best_peer, ratio_text(key, best, unit)) : "")
 }
 
 END {
     print_heading()
     for (row = 1; row <= rows; row++)
         print_row(row_key[row], row_unit[row])
-    if (columns > 1) {
+    if (has_peers) {
         print "\nA ratio above 1 means that Leat was faster than the best peer in the same round."
         print "On pool rows, each peer counts with the better of its own allocator and malloc."
     }

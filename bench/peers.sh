@@ -2,14 +2,19 @@
 # Gets, builds and starts the peers. scripts/bench sources this, and provides say, die, quietly,
 # configured and leat_run.
 
+tcp_peers=(ucx-tcp ucx-put mpi-tcp mpi-ucx-tcp)
 # shellcheck disable=SC2034 # scripts/bench reads it
-known_peers=(ucx mpi-sm mpi-ucx ucx-copy mpi-copy)
+known_peers=(ucx mpi-sm mpi-ucx ucx-copy mpi-copy "${tcp_peers[@]}")
 
 conda_packages=(ucx=1.22 openmpi=5)
 conda_prefix=
 peer_build=
 peer_cpus=()
 isolate=() # the start of a command that runs the rest with no interface but loopback
+
+transport_of() {
+    if [[ " ${tcp_peers[*]} " == *" $1 "* ]]; then echo tcp; else echo shm; fi
+}
 
 # get_peers USE_SYSTEM
 get_peers() {
@@ -50,24 +55,26 @@ build_peers() {
 }
 
 # mpirun listens on every address whatever it is told, and version 5 refuses to use loopback where
-# there is another interface. A network namespace of its own settles both.
-isolate_mpirun() {
+# there is another interface. A network namespace of its own settles both. Every program gets
+# one, so that all have the same TCP settings and no firewall rules.
+isolate_network() {
     # shellcheck disable=SC2016 # for the inner shell
     local enter=(--net sh -c 'PATH=$PATH:/sbin ip link set lo up && exec "$@"' sh)
     isolate=(unshare "${enter[@]}")
     ((EUID == 0)) || isolate=(unshare --map-current-user --keep-caps "${enter[@]}")
     if ! "${isolate[@]}" true 2>/dev/null; then
         isolate=()
-        say "cannot give mpirun a network namespace, which takes unshare, ip and permission."
-        say "If it finds no interface, name one in PRTE_MCA_prte_if_include, or use --peers ucx."
+        say "cannot make a network namespace, which takes unshare, ip and permission."
+        say "If mpirun finds no interface, name one in PRTE_MCA_prte_if_include, or run no MPI."
     fi
 }
 
 # confine_peers CPUS_OF_RANK_0 CPUS_OF_RANK_1
-# Holds their data to shared memory, and their start-up to loopback, PMIx's own default.
+# Holds their data to shared memory or loopback, and their start-up to loopback, PMIx's own default.
 confine_peers() {
     peer_cpus=("$@")
     export UCX_TLS=sm,self UCX_VFS_ENABLE=n
+    export OMPI_MCA_btl_tcp_if_include=lo
     export PRTE_MCA_prte_if_include=${PRTE_MCA_prte_if_include:-lo}
     export OMPI_MCA_oob_tcp_if_include=$PRTE_MCA_prte_if_include # Open MPI 4's name for it
     export OMPI_MCA_coll=^ucc,hcoll
@@ -76,7 +83,6 @@ confine_peers() {
     if ((EUID == 0)); then
         export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
     fi
-    isolate_mpirun
 }
 
 # taskset puts the ranks where leat-run would; mpirun's own binding may choose other cores.
@@ -92,20 +98,37 @@ run_mpi_sm() {
 }
 
 # Without "any", Open MPI declines to use UCX on a host that has no RDMA card.
+# run_mpi_ucx ONE_SIDED_COMPONENTS OPTION...
 run_mpi_ucx() {
-    OMPI_MCA_pml=ucx OMPI_MCA_btl=self OMPI_MCA_osc=sm,ucx \
-        OMPI_MCA_opal_common_ucx_tls=any OMPI_MCA_opal_common_ucx_devices=any run_mpi "$@"
+    OMPI_MCA_pml=ucx OMPI_MCA_btl=self OMPI_MCA_osc=$1 \
+        OMPI_MCA_opal_common_ucx_tls=any OMPI_MCA_opal_common_ucx_devices=any run_mpi "${@:2}"
+}
+
+ucx_over_tcp() {
+    UCX_TLS=tcp,self UCX_NET_DEVICES=lo "$@"
+}
+
+# By default UCX sends long messages in 8 KiB pieces, at a third of the bandwidth that it can reach.
+with_long_segments() {
+    UCX_TCP_TX_SEG_SIZE=1M UCX_TCP_RX_SEG_SIZE=1M "$@"
 }
 
 # run_peer NAME OPTION...
+# On a row for pool memory, a peer counts with whichever memory serves it better. But Open MPI shares
+# the windows that it allocates whatever the transport, so over TCP it has only malloc's.
 run_peer() {
+    local both=("${@:2}" --memory "pool,malloc") heap=("${@:2}" --memory malloc)
     case $1 in
-    ucx) leat_run "$peer_build/bin/ucx-bench" "${@:2}" ;;
+    ucx) leat_run "$peer_build/bin/ucx-bench" "${both[@]}" ;;
     ucx-copy) UCX_TLS=posix,sysv,self run_peer ucx "${@:2}" ;;
-    mpi-sm) run_mpi_sm "${@:2}" ;;
+    mpi-sm) run_mpi_sm "${both[@]}" ;;
     mpi-copy)
-        OMPI_MCA_smsc=^cma OMPI_MCA_btl_vader_single_copy_mechanism=none run_mpi_sm "${@:2}"
+        OMPI_MCA_smsc=^cma OMPI_MCA_btl_vader_single_copy_mechanism=none run_mpi_sm "${both[@]}"
         ;;
-    mpi-ucx) run_mpi_ucx "${@:2}" ;;
+    mpi-ucx) run_mpi_ucx sm,ucx "${both[@]}" ;;
+    ucx-tcp) ucx_over_tcp with_long_segments run_peer ucx "${@:2}" ;;
+    ucx-put) UCX_RNDV_SCHEME=put_zcopy ucx_over_tcp run_peer ucx "${@:2}" ;;
+    mpi-tcp) OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_osc=^ucx,sm run_mpi "${heap[@]}" ;;
+    mpi-ucx-tcp) ucx_over_tcp with_long_segments run_mpi_ucx ucx "${heap[@]}" ;;
     esac
 }

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "bench/heap.h"
+#include "bench/launcher/launcher.h"
 #include "bench/test.h"
-#include "bench/ucx/launcher.h"
 #include "world/launch.h"
 
 const char backend_library[] = "UCX";

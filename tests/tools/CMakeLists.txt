@@ -17,7 +17,7 @@ target_compile_definitions(launcher PRIVATE LEAT_VERSION_STRING="${PROJECT_VERSI
 add_dependencies(launcher fake-rank)
 
 leat_add_test(programs SOURCES command.c bench.c examples.c info.c killed.c TIMEOUT 120)
-add_dependencies(programs hello halo3d halo3d-spoilt leat-bench leat-info)
+add_dependencies(programs hello halo3d halo3d-spoilt leat-bench leat-info overhead-bench)
 
 add_test(NAME programs/bench/json_is_valid_and_has_every_test
   COMMAND ${CMAKE_COMMAND} -DBIN_DIR=${LEAT_BIN_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/bench_json.cmake)
@@ -37,6 +37,7 @@ function(add_shell_tests name)
 endfunction()
 
 add_shell_tests(scripts)
+add_shell_tests(bench_compare)
 # A library built with a sanitizer is not one that an outside program could link as it is.
 if(NOT LEAT_SANITIZE)
   add_shell_tests(install BINARY_DIR=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND}

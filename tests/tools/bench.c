@@ -1,4 +1,4 @@
-/* leat-bench's table. Its figures are not judged. */
+/* The benchmarks' tables. Their figures are not judged. */
 #include "tests/tools/command.h"
 
 COMMAND_SUITE(bench);
@@ -18,4 +18,21 @@ Test(bench, says_that_it_needs_two_ranks)
     struct command *run = command_run("leat-bench --quick");
     cr_expect_gt(run->status, 0);
     expect_in(run->err, "ranks");
+}
+
+Test(bench, the_overhead_table_has_a_column_for_every_setup)
+{
+    static const char *const parts[] = {"the same", "listening",  "connected",
+                                        "ticking",  "\nlatency ", "\nmatch "};
+    struct command *run = command_run("leat-run -n 3 overhead-bench 1");
+    expect_status(run, 0);
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        expect_in(run->out, parts[i]);
+}
+
+Test(bench, the_overhead_needs_three_ranks)
+{
+    struct command *run = command_run("leat-run -n 2 overhead-bench");
+    cr_expect_gt(run->status, 0);
+    expect_in(run->err, "needs 3 ranks");
 }

@@ -1,5 +1,5 @@
 /* The rank's side of the protocol in world/launch.h. */
-#include "bench/ucx/launcher.h"
+#include "bench/launcher/launcher.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-/* Joins leat-run's job. UCX has no launcher, and this one binds its ranks as it does Leat's. */
-#ifndef LEAT_BENCH_UCX_LAUNCHER_H
-#define LEAT_BENCH_UCX_LAUNCHER_H
+/* Joins the job of leat-run, which binds the ranks of a backend that has no launcher of its own. */
+#ifndef LEAT_BENCH_LAUNCHER_H
+#define LEAT_BENCH_LAUNCHER_H
 
 #include <stddef.h>
 
