@@ -290,7 +290,7 @@ static void io_describe(const struct future *future, char *text, size_t size)
 #define IO_OPERATION(its_name, awaited)                                                 \
     {                                                                                   \
         .name = its_name, .waits_for = awaited, .start = io_start, .cancel = io_cancel, \
-        .describe = io_describe,                                                        \
+        .describe = io_describe, .keeps_length = true,                                  \
     }
 
 static const struct operation operations[] = {

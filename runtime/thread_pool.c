@@ -62,6 +62,26 @@ static int try_threads(void)
     return started == size ? 0 : -EAGAIN;
 }
 
+static void do_nothing(uv_work_t *request)
+{
+    (void)request;
+}
+
+/* At exit, after this, libuv joins its threads. In a forked child that has given it no work those
+ * are the parent's, and it crashes. So the child gets threads of its own to be joined. */
+__attribute__((destructor)) static void replace_inherited_pool(void)
+{
+    pid_t owner = load_acquire(&tried_in);
+    uv_work_t request;
+    uv_loop_t uv;
+
+    if (!owner || owner == getpid() || try_threads() < 0 || uv_loop_init(&uv) < 0)
+        return;
+    uv_queue_work(&uv, &request, do_nothing, NULL);
+    uv_run(&uv, UV_RUN_DEFAULT);
+    uv_loop_close(&uv);
+}
+
 static void on_thread(uv_work_t *request)
 {
     struct work *work = CONTAINER_OF(request, struct work, request);

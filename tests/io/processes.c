@@ -51,6 +51,18 @@ EngineTest(io_processes, a_forked_child_works_in_a_world_of_its_own)
     use_everything();
 }
 
+static void call_exit(void *arg)
+{
+    (void)arg;
+    exit(3);
+}
+
+WorldTest(io_processes, a_forked_child_may_exit_without_using_the_pool)
+{
+    require_eq(offload_now(), 42);
+    require_eq(in_child(call_exit, NULL), 3);
+}
+
 static void set_limit(int resource, rlim_t value)
 {
     struct rlimit limit;
@@ -91,6 +103,7 @@ static void run_short_of_threads(void *arg)
 {
     enum { NOBODY = 65534 };
     int fd = new_file(10);
+    leat_future f;
 
     (void)arg;
     if (geteuid() == 0 && setuid(NOBODY) < 0)
@@ -102,7 +115,6 @@ static void run_short_of_threads(void *arg)
     require_eq(read_now(fd, buffer, 1, -1), -EAGAIN);
     int64_t result = read_now(fd, buffer, 1, 0); /* io_uring may need no thread for this */
     require(result == 1 || result == -EAGAIN);
-    leat_future f;
     require_eq(run(leat_prep_fsync(&f, fd)), -EAGAIN);
     require_error("RLIMIT_NPROC");
     set_limit(RLIMIT_NPROC, RLIM_INFINITY);
@@ -120,7 +132,7 @@ EngineTest(io_processes, too_few_threads_are_an_error_that_passes)
     require_eq(status, 0);
 }
 
-EngineTest(io_processes, a_write_past_the_size_limit_fails)
+EngineTest(io_processes, a_write_past_the_size_limit_fails_and_says_how_far_it_got)
 {
     int fd = new_file(0);
     leat_future f;
@@ -128,5 +140,6 @@ EngineTest(io_processes, a_write_past_the_size_limit_fails)
     signal(SIGXFSZ, SIG_IGN);
     set_limit(RLIMIT_FSIZE, MIB);
     require_eq(run(leat_prep_write(&f, fd, pattern(), 100, MIB - 60)), -EFBIG);
+    require_eq(f.length, 60);
     set_limit(RLIMIT_FSIZE, RLIM_INFINITY);
 }

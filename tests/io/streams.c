@@ -226,7 +226,8 @@ EngineTest(streams, say_so_when_a_write_is_stopped_part_way)
         require_eq(run(leat_with_timeout(&f, MS)), -EINTR);
         require_error("a part had been written");
         close(stream.out);
-        require(read(stream.in, buffer, sizeof buffer) > 0);
+        require(f.length > 0 && f.length < PATTERN_SIZE);
+        require_eq(read(stream.in, buffer, sizeof buffer), f.length);
     }
 }
 
