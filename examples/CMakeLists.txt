@@ -17,3 +17,12 @@ if(EXAMPLE_MPI_FOUND)
   target_link_libraries(with-mpi PRIVATE Leat::leat PkgConfig::EXAMPLE_MPI)
   leat_strict_warnings(with-mpi)
 endif()
+
+add_executable(with-uv with_uv.c)
+target_link_libraries(with-uv PRIVATE Leat::leat PkgConfig::IO)
+leat_strict_warnings(with-uv)
+
+add_executable(pipeline pipeline/copy.c pipeline/main.c)
+target_include_directories(pipeline PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(pipeline PRIVATE Leat::leat)
+leat_strict_warnings(pipeline)

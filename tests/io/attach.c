@@ -185,7 +185,7 @@ static int echo_all(leat_loop *own, void *arg)
     return 0;
 }
 
-WorldTest(attach, wakes_for_messages_and_for_submits_from_another_thread, .loops = 2)
+static void converse(void)
 {
     attach();
     submit_last(leat_prep_coroutine(&last, echo_all, NULL));
@@ -193,6 +193,24 @@ WorldTest(attach, wakes_for_messages_and_for_submits_from_another_thread, .loops
     pthread_t thread = start_thread(disturb, NULL);
     run_out();
     join(thread);
+}
+
+WorldTest(attach, wakes_for_messages_and_for_submits_from_another_thread, .loops = 2)
+{
+    converse();
+}
+
+EngineTest(attach, wakes_for_messages_over_tcp)
+{
+    const char *settings[] = {engine, "LEAT_TRANSPORTS=tcp", NULL};
+    leat_config config = {.size = sizeof config, .loops = 2, .settings = settings};
+
+    close_world();
+    require_eq(leat_init(&world, &config), 0);
+    loop = leat_get_loop(world, 0);
+    spare = leat_get_loop(world, 1);
+    converse();
+    require(counter("tcp.writes") > 0);
 }
 
 EngineTest(attach, sleeps_while_futures_are_pending)
@@ -285,6 +303,24 @@ WorldTest(attach, may_be_undone_and_redone_in_a_callback)
 
     attach();
     leat_submit(loop, leat_then(call_returning(&f, 0), attach_again, NULL));
+    run_out();
+    require_eq(last.status, 0);
+}
+
+static void detach_spare(leat_future *f, void *arg)
+{
+    (void)arg;
+    require(f->status == 0 && leat_uv_detach(spare) == 0);
+    submit_last(call_returning(&last, 0));
+}
+
+WorldTest(attach, takes_several_loops, .loops = 2)
+{
+    leat_future f;
+
+    attach();
+    require(leat_acquire(spare) == 0 && leat_uv_attach(spare, &uv) == 0);
+    leat_submit(spare, leat_then(leat_prep_timer(&f, MS), detach_spare, NULL));
     run_out();
     require_eq(last.status, 0);
 }

@@ -38,6 +38,12 @@ test_a_program_builds_through_pkg_config() {
     expect_greeting_from ./hello
 }
 
+test_a_libuv_program_builds_through_pkg_config() {
+    read -ra flags < <(PKG_CONFIG_PATH=$libdir/pkgconfig pkg-config --cflags --libs leat libuv)
+    "$CC" -Wall -Werror "$SOURCE_DIR/examples/with_uv.c" "${flags[@]}" "-Wl,-rpath,$libdir" -o with-uv
+    expect_in "$(./with-uv)" "tick 3"
+}
+
 test_a_program_builds_through_find_package() {
     configure_user "$VERSION"
     "$CMAKE" --build build
