@@ -9,6 +9,8 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "net/tcp/interfaces.h"
+#include "net/tcp/socket.h"
 #include "runtime/uring.h"
 #include "world/cores.h"
 #include "world/launch.h"
@@ -38,6 +40,49 @@ static void print_transport(const char *name, unsigned bit, const leat_world *wo
         row(name, "unavailable", "left out of LEAT_TRANSPORTS");
     else
         row(name, "available", purpose);
+}
+
+static bool is_offered(const struct contact *contact, const struct ip *ip)
+{
+    for (int i = 0; i < contact->count; i++) {
+        const struct ip *offered = &contact->entries[i].ip;
+        if (offered->size == ip->size && memcmp(offered->bytes, ip->bytes, ip->size) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void print_addresses(const char *list)
+{
+    struct interfaces interfaces;
+    struct contact contact;
+    int status = interfaces_survey(&interfaces, list), usable = 0;
+
+    printf("Addresses for tcp, best first\n");
+    if (status < 0) {
+        row("all", "unknown", leat_strerror(status));
+        return;
+    }
+    interfaces_offer(&interfaces, false, &contact);
+    for (int i = 0; i < interfaces.count; i++) {
+        const struct interface *own = &interfaces.all[i];
+        const char *obstacle = "";
+        char address[sizeof(struct ip_text) + 4];
+        if (ip_is_loopback(&own->ip))
+            obstacle = "within this host only";
+        else if (own->place < 0)
+            obstacle = "left out by LEAT_TCP_INTERFACES";
+        else if (!is_offered(&contact, &own->ip))
+            obstacle = "one too many; choose with LEAT_TCP_INTERFACES";
+        usable += !*obstacle;
+        snprintf(address, sizeof address, "%s/%u", ip_text(&own->ip).text, own->ip.prefix);
+        row(own->name, address, obstacle);
+    }
+    if (!usable)
+        row("between hosts", "none",
+            "it takes an interface that is up, with an address that is not link-local IPv6 and "
+            "that LEAT_TCP_INTERFACES allows");
+    interfaces_free(&interfaces);
 }
 
 /* A child reads its parent, which Yama treats as it does two unrelated ranks. */
@@ -149,6 +194,7 @@ static int print_report(void)
     print_transport("shm", TRANSPORT_SHM, world, "between loops on one host");
     print_transport("tcp", TRANSPORT_TCP, world, "between hosts");
     print_transport("verbs", TRANSPORT_VERBS, world, "between hosts, by RDMA");
+    print_addresses(world->settings.tcp_interfaces);
     printf("Memory kinds\n");
     row("host", "available", "");
     row("device, managed", "unavailable", "this version of Leat has no CUDA support");

@@ -249,7 +249,7 @@ static void replay_log(int saved)
         fwrite(log, 1, (size_t)length, stderr);
 }
 
-static void set_stage(const char *const *settings)
+static void make_network(void)
 {
     if (job.plan.hosts)
         hosts_make(job.plan.hosts);
@@ -257,6 +257,10 @@ static void set_stage(const char *const *settings)
         job.plan.network();
     else if (job.plan.hosts > 1)
         hosts_plug_all();
+}
+
+static void set_stage(const char *const *settings)
+{
     stage = mmap(NULL, sizeof *stage, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     cr_assert_neq(stage, MAP_FAILED);
     stage->forked = job.plan.layout == AS_PROCESSES;
@@ -277,6 +281,7 @@ static void play(void)
 
 static void run_once(const char *label, const char *const *settings)
 {
+    make_network();
     set_stage(settings);
     play();
     if (stage->verdict == SKIPPED)
@@ -308,12 +313,20 @@ void run_job(const struct plan *plan, const char *label, const char *const *sett
     }
 }
 
-static pid_t start_trial(const struct trial *trial)
+static bool can_share_hosts(const struct trial *a, const struct trial *b)
+{
+    return a->plan.hosts == b->plan.hosts && a->plan.network == b->plan.network && !a->rewires &&
+           !b->rewires;
+}
+
+static pid_t start_trial(const struct trial *trial, const struct trial *previous)
 {
     cr_assert(trial->plan.actors >= 1 && trial->plan.actors <= MAX_ACTORS);
     job.plan = trial->plan;
     job.plan.layout = AS_PROCESSES;
     job.body = trial->body;
+    if (!previous || !can_share_hosts(trial, previous))
+        make_network();
     set_stage(trial->settings);
 
     pid_t supervisor = fork();
@@ -335,7 +348,7 @@ void run_together(const struct trial *trials, size_t count)
 
     cr_assert_leq(count, MAX_TRIALS);
     for (size_t i = 0; i < count; i++) {
-        supervisors[i] = start_trial(&trials[i]);
+        supervisors[i] = start_trial(&trials[i], i ? &trials[i - 1] : NULL);
         stages[i] = stage;
         stage = NULL;
     }

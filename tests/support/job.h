@@ -69,6 +69,7 @@ struct trial {
     struct plan plan;
     const char *settings[MAX_SETTINGS];
     actor_body *body;
+    bool rewires; /* the body changes its hosts' network, so no other trial may share them */
 };
 
 /* Runs the jobs at the same time, each with processes for actors. */
