@@ -21,6 +21,13 @@ target_compile_options(leat_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-tree-sl
 target_link_libraries(leat_objects PUBLIC Threads::Threads PkgConfig::HWLOC PkgConfig::IO)
 leat_strict_warnings(leat_objects)
 
+# Only its headers are needed; the library is loaded at run time.
+pkg_check_modules(PMIX QUIET pmix)
+if(PMIX_FOUND)
+  target_include_directories(leat_objects SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
+  target_compile_definitions(leat_objects PRIVATE LEAT_HAVE_PMIX)
+endif()
+
 add_library(leat SHARED $<TARGET_OBJECTS:leat_objects>)
 add_library(Leat::leat ALIAS leat)
 target_include_directories(leat PUBLIC

@@ -67,8 +67,9 @@ typedef struct {
     const char *const *settings; /* {"LEAT_SPIN=0", NULL}: wins over the environment */
 } leat_config;
 
-/* Collective. Without a config or an allgather it joins leat-run's job, or else makes a job of one
- * rank. The calling thread holds loop 0; the others start unheld. If one rank fails, all do. */
+/* Collective. Without a config or an allgather it joins leat-run's job, else PMIx's, or else makes
+ * a job of one rank. The calling thread holds loop 0; the others start unheld. If one rank fails,
+ * all do; under PMIx it waits for no other rank, and the futures that need that one fail. */
 int leat_init(leat_world **world, const leat_config *config);
 
 /* Collective. Polls every loop until all ranks have called it or one has died, cancels what is left

@@ -13,7 +13,7 @@
 #include "net/tcp/socket.h"
 #include "runtime/uring.h"
 #include "world/cores.h"
-#include "world/launch.h"
+#include "world/pmix_library.h"
 #include "world/world.h"
 
 static const char usage[] =
@@ -182,12 +182,30 @@ static int fail(void)
     return 1;
 }
 
+static void print_launchers(void)
+{
+    const char *version;
+
+    printf("Launchers\n");
+    if (pmix_library_load(&version) == 0)
+        row("PMIx", "available", version);
+    else
+        row("PMIx", "unavailable", leat_last_error());
+}
+
+static int alone(void *arg, const void *mine, void *all, size_t each)
+{
+    (void)arg;
+    memcpy(all, mine, each);
+    return 0;
+}
+
 static int print_report(void)
 {
     leat_world *world;
 
-    unsetenv(LAUNCH_SOCKET); /* each copy speaks of its own machine, even under leat-run */
-    if (leat_init(&world, NULL) < 0)
+    /* Each copy speaks of its own machine, whatever launched it. */
+    if (leat_init(&world, &(leat_config){sizeof(leat_config), .ranks = 1, .allgather = alone}) < 0)
         return fail();
     printf("Leat %s\nTransports\n", leat_version());
     print_transport("self", TRANSPORT_SELF, world, "from a loop to itself");
@@ -201,6 +219,7 @@ static int print_report(void)
     fflush(stdout);
     print_direct_copies(&world->settings);
     print_io(&world->settings);
+    print_launchers();
     print_machine();
     return leat_finalize(world) < 0 ? fail() : 0;
 }

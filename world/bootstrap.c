@@ -1,4 +1,4 @@
-/* The three ways to start. */
+/* The four ways to start. */
 #include "world/bootstrap.h"
 
 #include <errno.h>
@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "runtime/error.h"
+#include "world/hash.h"
 #include "world/launch.h"
 
 static int gather_alone(const struct bootstrap *bootstrap, const void *mine, void *all, size_t each)
@@ -101,6 +102,64 @@ static int join_launcher(struct bootstrap *bootstrap, const char *socket_text)
     return 0;
 }
 
+#define TO_RUN_ALONE "To run as a job of one rank, start the program with leat-run -n 1"
+
+/* How many ranks another launcher says that it has started, and in which variable; 0 if none does.
+ * Slurm comes last, since the others run inside its steps. */
+static uint64_t count_launched(const char **variable)
+{
+    static const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                            "MV2_COMM_WORLD_SIZE", "MPI_LOCALNRANKS",
+                                            "SLURM_STEP_NUM_TASKS"};
+    uint64_t count;
+
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        *variable = variables[i];
+        if (read_number(getenv(*variable), 0, UINT64_MAX, &count))
+            return count;
+    }
+    return 0;
+}
+
+static int join_pmix(struct bootstrap *bootstrap)
+{
+    char cause[ERROR_TEXT_SIZE];
+    struct seat seat;
+    int status = pmix_session_enter(&seat);
+
+    if (status == 0) {
+        *bootstrap = (struct bootstrap){
+            .rank = seat.placement.rank, .ranks = seat.placement.ranks, .seat = seat};
+        return 0;
+    }
+    snprintf(cause, sizeof cause, "%s", leat_last_error());
+    return error_set(status,
+                     "PMIX_RANK makes this process a rank of a job that it cannot join: "
+                     "%s. " TO_RUN_ALONE,
+                     cause);
+}
+
+/* A process that is one of several must not pass for a whole job. */
+static int join_other_launcher(struct bootstrap *bootstrap)
+{
+    const char *variable;
+    uint64_t launched = count_launched(&variable);
+
+    if (pmix_session_is_offered()) {
+        int status = join_pmix(bootstrap);
+        if (status == 0 || launched != 1)
+            return status;
+    } else if (launched > 1) {
+        return error_set(-ENOTSUP,
+                         "%s=%llu makes this process one of several ranks, but its launcher offers "
+                         "no PMIx; use srun --mpi=pmix, Open MPI's mpirun or leat-run, or call "
+                         "leat_init_mpi. " TO_RUN_ALONE,
+                         variable, (unsigned long long)launched);
+    }
+    *bootstrap = (struct bootstrap){.ranks = 1, .allgather = gather_alone};
+    return 0;
+}
+
 int bootstrap_choose(struct bootstrap *bootstrap, const leat_config *config)
 {
     const char *socket_text = getenv(LAUNCH_SOCKET);
@@ -118,8 +177,7 @@ int bootstrap_choose(struct bootstrap *bootstrap, const leat_config *config)
     }
     if (socket_text && *socket_text)
         return join_launcher(bootstrap, socket_text);
-    *bootstrap = (struct bootstrap){.ranks = 1, .allgather = gather_alone};
-    return 0;
+    return join_other_launcher(bootstrap);
 }
 
 int bootstrap_gather(const struct bootstrap *bootstrap, int status, const void *mine, void *all,
@@ -147,9 +205,5 @@ uint64_t bootstrap_host(void)
         close(fd);
     if (stat("/proc/self/ns/net", &network) == 0)
         facts.network = network.st_ino;
-
-    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-    for (size_t i = 0; i < sizeof facts; i++)
-        hash = (hash ^ ((const unsigned char *)&facts)[i]) * UINT64_C(0x100000001b3);
-    return hash;
+    return hash_add(HASH_START, &facts, sizeof facts);
 }

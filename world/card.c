@@ -23,3 +23,26 @@ int card_check(const struct card *card, int rank, const struct card *first)
                          rank, card->loops, first->loops);
     return 0;
 }
+
+static int refuse(const char **cause, int status, const char *text)
+{
+    *cause = text;
+    return status;
+}
+
+int card_compare(const struct card *card, int rank, const struct card *own, const char **cause)
+{
+    if (card->version != WIRE_VERSION || card->rank != rank)
+        return refuse(cause, -EPROTO, "the peer has another version of Leat");
+    if (card->status < 0)
+        return refuse(cause, card->status, "leat_init failed on the peer; the log says why");
+    if (card->loops != own->loops)
+        return refuse(cause, -EINVAL, "the peer has another number of loops; ranks must agree");
+    if (card->unexpected_limit != own->unexpected_limit)
+        return refuse(cause, -EINVAL,
+                      "the peer has another LEAT_UNEXPECTED_LIMIT; under PMIx ranks must agree");
+    if (card->announce_limit != own->announce_limit)
+        return refuse(cause, -EINVAL,
+                      "the peer has another LEAT_ANNOUNCE_LIMIT; under PMIx ranks must agree");
+    return 0;
+}

@@ -1,7 +1,8 @@
 /* leat_init. Each rank first builds its own part, listeners included, and then takes part in an
  * allgather even if that failed. So no rank waits for one that has given up, and afterwards a
  * refused connection can only mean a death. That allgather shows whether the job needs TCP, and on
- * which interfaces; if it does, the same is done once more. */
+ * which interfaces; if it does, the same is done once more. Under PMIx, publishing takes the place
+ * of both. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 #include "world/bootstrap.h"
 #include "world/card.h"
 #include "world/contacts.h"
+#include "world/pmix_start.h"
 #include "world/world.h"
 
 static int read_config(const leat_config *given, leat_config *config)
@@ -143,24 +145,23 @@ static void join(leat_world *world)
               leat_version(), job->ranks, job->loops);
 }
 
-static int start(leat_world *world, const leat_config *config, const struct bootstrap *bootstrap,
-                 struct card *cards)
+static int gather_addresses(leat_world *world, const struct bootstrap *bootstrap,
+                            const struct card *card)
 {
-    struct card card = {.version = WIRE_VERSION, .rank = bootstrap->rank};
+    struct card *cards = calloc((size_t)bootstrap->ranks, sizeof *cards);
 
-    world->job.rank = bootstrap->rank;
-    world->job.ranks = bootstrap->ranks;
-    card.status = build_own_part(world, config, &card);
+    world->job.addresses = calloc((size_t)bootstrap->ranks, sizeof *world->job.addresses);
 
-    int status = bootstrap_gather(bootstrap, card.status, &card, cards, sizeof card);
-    if (status < 0 || (status = read_cards(world, cards)) < 0 ||
-        (status = contacts_exchange(world, bootstrap)) < 0)
-        return status;
-    join(world);
-    return 0;
+    int status = cards && world->job.addresses
+                     ? bootstrap_gather(bootstrap, card->status, card, cards, sizeof *card)
+                     : error_set(-ENOMEM, "out of memory");
+    if (status == 0)
+        status = read_cards(world, cards);
+    free(cards);
+    return status < 0 ? status : contacts_exchange(world, bootstrap);
 }
 
-static int create(leat_world **created, const leat_config *given)
+static int start(leat_world *world, const leat_config *given)
 {
     leat_config config;
     struct bootstrap bootstrap;
@@ -169,14 +170,25 @@ static int create(leat_world **created, const leat_config *given)
     if (status < 0 || (status = bootstrap_choose(&bootstrap, &config)) < 0)
         return status;
 
+    struct card card = {.version = WIRE_VERSION, .rank = bootstrap.rank};
+    world->job.rank = bootstrap.rank;
+    world->job.ranks = bootstrap.ranks;
+    card.status = build_own_part(world, &config, &card);
+    status = bootstrap.allgather ? gather_addresses(world, &bootstrap, &card)
+                                 : pmix_start(world, &bootstrap.seat, &card);
+    if (status == 0)
+        join(world);
+    return status;
+}
+
+static int create(leat_world **created, const leat_config *given)
+{
     leat_world *world = calloc(1, sizeof *world);
+
     if (!world)
         return error_set(-ENOMEM, "out of memory");
-    struct card *cards = calloc((size_t)bootstrap.ranks, sizeof *cards);
-    world->job.addresses = calloc((size_t)bootstrap.ranks, sizeof *world->job.addresses);
-    status = cards && world->job.addresses ? start(world, &config, &bootstrap, cards)
-                                           : error_set(-ENOMEM, "out of memory");
-    free(cards);
+
+    int status = start(world, given);
     if (status < 0)
         world_destroy(world);
     else

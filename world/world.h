@@ -12,6 +12,7 @@ struct leat_world {
     int local_rank;
     uint8_t own_contact[MAX_CONTACT_LENGTH];
     uint8_t *contacts; /* what the job's addresses point into */
+    bool has_seat;     /* in the PMIx session */
     bool memory_is_open;
     struct memory memory;
     leat_loop *loops[LEAT_MAX_LOOPS];

@@ -17,18 +17,38 @@ source "$(dirname "$0")/../tools/harness/shell.sh"
 export TMPDIR=$scratch
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_prte_if_include=lo
-export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=^ucx OMPI_MCA_odls_base_sigkill_timeout=0
+export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=^ucx
+export OMPI_MCA_odls_base_sigkill_timeout=0
 export UCX_TLS=posix,self UCX_VFS_ENABLE=n
 # hwloc would otherwise try to connect to X displays.
 export HWLOC_COMPONENTS=-gl
 
 # Each takes the arguments of mpirun, and merges the job's two outputs.
 open_mpi() {
-    timeout 100 "$open_mpirun" --oversubscribe --bind-to none "$@" </dev/null 2>&1
+    timeout -k 5 100 "$open_mpirun" --oversubscribe --bind-to none "$@" </dev/null 2>&1
 }
 
 hydra() {
-    timeout 100 mpiexec.hydra -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1 "$@" </dev/null 2>&1
+    timeout -k 5 100 mpiexec.hydra -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1 "$@" \
+        </dev/null 2>&1
+}
+
+# Names this host "one", and wires it to a new one, "two", where mpirun can start its daemon.
+make_two_hosts() {
+    [[ -n ${ISOLATED:-} ]] || skip "this user may not make namespaces"
+    printf '127.0.0.1 localhost\n10.1.0.1 one\n10.1.0.2 two\n' >hosts
+    mount --bind hosts /etc/hosts
+    hostname one
+    unshare --net --uts sh -c 'hostname two && touch made && exec sleep infinity' &
+    until [[ -e made ]]; do sleep 0.01; done
+    printf '#!/bin/sh\nshift\nexec nsenter --target %d --net --uts sh -c "$*"\n' $! >agent
+    chmod +x agent
+    ip link add eth0 type veth peer name eth0 netns $! || skip "this kernel has no veth"
+    ip address add 10.1.0.1/24 dev eth0
+    ip link set eth0 up
+    ./agent two 'ip address add 10.1.0.2/24 dev eth0 && ip link set eth0 up && ip link set lo up'
+    export OMPI_MCA_plm_rsh_agent=$scratch/agent PRTE_MCA_plm_ssh_agent=$scratch/agent
+    export OMPI_MCA_oob_tcp_if_include=eth0 PRTE_MCA_prte_if_include=eth0
 }
 
 need_open_mpi() {
