@@ -172,8 +172,9 @@ static void print_machine(void)
         row("usable cores", "unknown", leat_last_error());
     }
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        printf("  %-18s%llu (a loop takes 4, and 2 for each peer in use)\n", "descriptor limit",
-               (unsigned long long)files.rlim_cur);
+        printf("  %-18s%llu\n", "descriptor limit", (unsigned long long)files.rlim_cur);
+    row("a loop takes", "4 descriptors; with tcp, 3 more on io_uring or 6 on libuv", "");
+    row("a peer takes", "2 over shm, 1 over tcp", "");
 }
 
 static int fail(void)

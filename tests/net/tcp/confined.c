@@ -125,3 +125,22 @@ TCP_TEST(descriptors, a_listener_that_stays_short_has_the_limit_named_to_its_dia
     meet(me);
     CHECK_EQ(finalize(me), -ECONNABORTED);
 }
+
+/* These are the figures that leat-info and the manual give. */
+TCP_TEST(descriptors, a_loop_and_a_peer_take_as_many_as_is_said, .actors = 2, .bare = true)
+{
+    int counts[3];
+
+    for (int loops = 1; loops <= 2; loops++) {
+        me->config.loops = loops;
+        join(me);
+        counts[loops] = count_descriptors();
+        meet_idle(me);
+        connect_all(me);
+        check_connected_to(me, "127.0.0.1");
+        CHECK_EQ(count_descriptors() - counts[loops], 1);
+        meet(me);
+        CHECK_OK(finalize(me));
+    }
+    CHECK_EQ(counts[2] - counts[1], on_uring(me) ? 6 : 9);
+}

@@ -87,27 +87,24 @@ TCP_TEST(stream, long_payloads_go_from_the_users_buffer_into_the_users_buffer, .
 
 /* The kernel fills a buffer for each arrival while the receiver is in any system call, and none is
  * given back until it polls. */
-TCP_TEST(stream, more_arrivals_than_there_are_buffers_lose_nothing, .actors = 3)
+TCP_TEST(stream, more_arrivals_than_there_are_buffers_lose_nothing, .actors = 2)
 {
-    enum { ARRIVALS = 100 };
-    char data[MEDIUM];
+    enum { ARRIVALS = 200, LENGTH = 500 };
 
     connect_all(me);
     for (int round = 0; round < 2; round++) {
         settle(me);
         uint64_t provided = counter(me, "tcp.bytes_provided");
-        meet_idle(me);
-        for (uint64_t i = 0; i < ARRIVALS; i++) {
-            if (me->index > 0)
-                CHECK_OK(leat_send(me->loop, 0, 1, fill(data, i + 1, i), i + 1));
+        for (uint64_t tag = 0; tag < ARRIVALS; tag++) {
+            meet_idle(me);
+            if (me->index == 0)
+                send_filled(me, 1, tag, LENGTH);
             meet_idle(me);
         }
-        for (uint64_t i = 0; me->index == 0 && i < 2 * (uint64_t)ARRIVALS; i++) {
-            CHECK_EQ(leat_recv(me->loop, 1 + i % 2, 1, data, MEDIUM), i / 2 + 1);
-            CHECK(holds(data, i / 2 + 1, i / 2));
-        }
-        if (me->index == 0 && on_uring(me))
-            CHECK_IN(counter(me, "tcp.bytes_provided") - provided, 1, ARRIVALS * ARRIVALS);
+        for (uint64_t tag = 0; me->index == 1 && tag < ARRIVALS; tag++)
+            recv_filled(me, 0, tag, LENGTH);
+        if (me->index == 1 && on_uring(me))
+            CHECK_IN(counter(me, "tcp.bytes_provided") - provided, 1, ARRIVALS * LENGTH);
     }
 }
 
