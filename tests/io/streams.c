@@ -93,7 +93,8 @@ EngineTest(streams, keep_datagrams_apart)
     require_eq(socketpair(AF_UNIX, SOCK_DGRAM, 0, ends), 0);
     require(write_now(ends[0], "ab", 2, -1) == 2 && write_now(ends[0], "cde", 3, -1) == 3);
     require_eq(read_now(ends[1], NULL, 0, -1), 0);
-    require(read_now(ends[1], buffer, 9, -1) == 2 && read_now(ends[1], buffer, 9, -1) == 3);
+    require_eq(read_now(ends[1], buffer, 9, -1), 2);
+    require_eq(read_now(ends[1], buffer, 9, -1), 3);
 }
 
 EngineTest(streams, report_a_reset_connection_in_the_systems_words)
