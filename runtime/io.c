@@ -1,4 +1,4 @@
-/* The read, write and fsync futures. Each stands in a queue of its descriptor's channel, in the
+/* The read, write and fsync futures. Each stands in a queue of its descriptor's conduit, in the
  * order submitted, and counts the bytes that it has moved in its `length`.
  *
  * A file's calls go to an engine. A stream's are made here, once it is ready for them, so nothing
@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 
-#include "runtime/channel.h"
+#include "runtime/conduit.h"
 #include "runtime/file_call.h"
 #include "runtime/future.h"
 #include "runtime/stream_call.h"
@@ -24,7 +24,7 @@ struct io {
     size_t length;
     int64_t offset;
 
-    struct channel *channel;
+    struct conduit *conduit;
     struct list node;
     struct file_call *call; /* once a file's turn has come */
 };
@@ -34,7 +34,7 @@ FUTURE_ARGUMENTS(io_of, struct io);
 /* A stream has a queue for each direction, and a file has one. */
 static struct list *queue_of(const struct io *io)
 {
-    return &io->channel->queues[io->channel->kind == CHANNEL_FILE ? 0 : io->verb];
+    return &io->conduit->queues[io->conduit->kind == CONDUIT_FILE ? 0 : io->verb];
 }
 
 static struct future *first_in(const struct list *queue)
@@ -85,7 +85,7 @@ static void end(struct future *future, int status)
 
     free(io->call);
     list_unlink(&io->node);
-    channel_put(io->channel);
+    conduit_put(io->conduit);
     future_end(future, status, refusal ? refusal : explain(io->verb, status));
 }
 
@@ -95,7 +95,7 @@ static void end(struct future *future, int status)
 static int try_stream(struct future *future)
 {
     const struct io *io = io_of(future);
-    bool is_socket = io->channel->kind == CHANNEL_SOCKET;
+    bool is_socket = io->conduit->kind == CONDUIT_SOCKET;
     ssize_t moved = io->verb == FILE_READ
                         ? stream_read(io->fd, is_socket, io->data, next_length(future))
                         : stream_write(io->fd, is_socket, rest_of(future), next_length(future));
@@ -106,21 +106,21 @@ static int try_stream(struct future *future)
     return io->verb == FILE_READ || future->length == io->length ? 0 : LEAT_PENDING;
 }
 
-static void on_stream_ready(struct channel *channel);
+static void on_stream_ready(struct conduit *conduit);
 
-static int wait_for_stream(struct channel *channel)
+static int wait_for_stream(struct conduit *conduit)
 {
-    uint32_t events = (first_in(&channel->queues[FILE_READ]) ? EPOLLIN : 0) |
-                      (first_in(&channel->queues[FILE_WRITE]) ? EPOLLOUT : 0);
+    uint32_t events = (first_in(&conduit->queues[FILE_READ]) ? EPOLLIN : 0) |
+                      (first_in(&conduit->queues[FILE_WRITE]) ? EPOLLOUT : 0);
 
-    return events ? channel_wait(channel, events, on_stream_ready) : 0;
+    return events ? conduit_wait(conduit, events, on_stream_ready) : 0;
 }
 
 /* Ends each future in turn with `failure`, or without one, as far as the stream allows. */
-static void serve_stream(struct channel *channel, int failure)
+static void serve_stream(struct conduit *conduit, int failure)
 {
-    for (size_t i = 0; i < COUNT_OF(channel->queues); i++) {
-        for (struct future *future; (future = first_in(&channel->queues[i]));) {
+    for (size_t i = 0; i < COUNT_OF(conduit->queues); i++) {
+        for (struct future *future; (future = first_in(&conduit->queues[i]));) {
             int status = failure ? failure : try_stream(future);
             if (status == LEAT_PENDING)
                 break;
@@ -129,13 +129,13 @@ static void serve_stream(struct channel *channel, int failure)
     }
 }
 
-static void on_stream_ready(struct channel *channel)
+static void on_stream_ready(struct conduit *conduit)
 {
-    serve_stream(channel, 0);
+    serve_stream(conduit, 0);
 
-    int status = wait_for_stream(channel);
+    int status = wait_for_stream(conduit);
     if (status < 0)
-        serve_stream(channel, status);
+        serve_stream(conduit, status);
 }
 
 static void start_on_stream(struct future *future)
@@ -146,7 +146,7 @@ static void start_on_stream(struct future *future)
         end(future, 0);
     } else if (first_in(queue_of(io)) == future) {
         int status = try_stream(future);
-        int refusal = status == LEAT_PENDING ? wait_for_stream(io->channel) : 0;
+        int refusal = status == LEAT_PENDING ? wait_for_stream(io->conduit) : 0;
         if (status != LEAT_PENDING || refusal < 0)
             end(future, refusal < 0 ? refusal : status);
     }
@@ -198,13 +198,13 @@ static void take_result(struct future *future, int result)
 
 static void on_call_done(struct file_call *call, int result)
 {
-    struct channel *channel = io_of(call->owner)->channel;
+    struct conduit *conduit = io_of(call->owner)->conduit;
 
-    channel_hold(channel);
+    conduit_hold(conduit);
     take_result(call->owner, result);
-    for (struct future *next; (next = first_in(&channel->queues[0])) && !io_of(next)->call;)
+    for (struct future *next; (next = first_in(&conduit->queues[0])) && !io_of(next)->call;)
         call_file(next);
-    channel_put(channel);
+    conduit_put(conduit);
 }
 
 /* One with an offset starts at once. The others wait for all that came before them. */
@@ -229,17 +229,17 @@ static const char *find_bad_argument(const struct io *io)
     return NULL;
 }
 
-static int join_channel(struct future *future, const char **reason)
+static int join_conduit(struct future *future, const char **reason)
 {
     struct io *io = io_of(future);
-    int status = channel_get(future_loop(future), io->fd, &io->channel);
+    int status = conduit_get(future_loop(future), io->fd, &io->conduit);
 
     if (status < 0) {
         *reason = explain(io->verb, status);
         return status;
     }
-    if (io->channel->kind != CHANNEL_FILE && (io->verb == FILE_SYNC || io->offset > 0)) {
-        channel_put(io->channel);
+    if (io->conduit->kind != CONDUIT_FILE && (io->verb == FILE_SYNC || io->offset > 0)) {
+        conduit_put(io->conduit);
         *reason = io->verb == FILE_SYNC ? "a pipe, socket or terminal cannot be synced"
                                         : "a pipe, socket or terminal has no offsets; give -1";
         return io->verb == FILE_SYNC ? -EINVAL : -ESPIPE;
@@ -252,11 +252,11 @@ static int join_channel(struct future *future, const char **reason)
 static void io_start(struct future *future)
 {
     const char *reason = find_bad_argument(io_of(future));
-    int status = reason ? -EINVAL : join_channel(future, &reason);
+    int status = reason ? -EINVAL : join_conduit(future, &reason);
 
     if (status < 0)
         future_end(future, status, reason);
-    else if (io_of(future)->channel->kind == CHANNEL_FILE)
+    else if (io_of(future)->conduit->kind == CONDUIT_FILE)
         start_on_file(future);
     else
         start_on_stream(future);

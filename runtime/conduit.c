@@ -1,6 +1,6 @@
-/* A loop's channels, by number, and the epoll set in which they wait. Events carry the number and
+/* A loop's conduits, by number, and the epoll set in which they wait. Events carry the number and
  * come once, so a descriptor that the user has closed too early can do no harm here. */
-#include "runtime/channel.h"
+#include "runtime/conduit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,34 +15,34 @@
  * that it is left to the loop's watch. */
 enum { LONGEST_GAP = 64 };
 
-struct channels {
+struct conduits {
     struct source source;
     unsigned gap, skipped;
     struct watch watch;
     leat_loop *loop;
     int epoll_fd; /* negative until needed */
-    struct channel **by_number;
+    struct conduit **by_number;
     size_t capacity, waiting;
 };
 
-static struct channel *find(const struct channels *set, int fd)
+static struct conduit *find(const struct conduits *set, int fd)
 {
     return (size_t)fd < set->capacity ? set->by_number[fd] : NULL;
 }
 
 /* ---- Waiting ---- */
 
-static int look(struct channels *set, int budget)
+static int look(struct conduits *set, int budget)
 {
     struct epoll_event events[LOOP_BUDGET];
     int count = epoll_wait(set->epoll_fd, events, budget < LOOP_BUDGET ? budget : LOOP_BUDGET, 0);
 
     for (int i = 0; i < count; i++) {
-        struct channel *channel = find(set, events[i].data.fd);
-        if (channel && channel->ready) {
-            channel_hold(channel);
-            channel->ready(channel);
-            channel_put(channel);
+        struct conduit *conduit = find(set, events[i].data.fd);
+        if (conduit && conduit->ready) {
+            conduit_hold(conduit);
+            conduit->ready(conduit);
+            conduit_put(conduit);
         }
     }
     return count > 0 ? count : 0;
@@ -50,10 +50,10 @@ static int look(struct channels *set, int budget)
 
 static void on_readable(struct watch *watch)
 {
-    look(CONTAINER_OF(watch, struct channels, watch), LOOP_BUDGET);
+    look(CONTAINER_OF(watch, struct conduits, watch), LOOP_BUDGET);
 }
 
-static int open_epoll(struct channels *set)
+static int open_epoll(struct conduits *set)
 {
     if (set->epoll_fd >= 0)
         return 0;
@@ -68,7 +68,7 @@ static int open_epoll(struct channels *set)
     return status;
 }
 
-static int control(struct channels *set, int change, int fd, uint32_t events)
+static int control(struct conduits *set, int change, int fd, uint32_t events)
 {
     struct epoll_event event = {.events = events | EPOLLONESHOT, .data.fd = fd};
     int status = open_epoll(set);
@@ -76,24 +76,24 @@ static int control(struct channels *set, int change, int fd, uint32_t events)
     return status == 0 && epoll_ctl(set->epoll_fd, change, fd, &event) < 0 ? -errno : status;
 }
 
-int channel_wait(struct channel *channel, uint32_t events, void (*ready)(struct channel *channel))
+int conduit_wait(struct conduit *conduit, uint32_t events, void (*ready)(struct conduit *conduit))
 {
-    struct channels *set = channel->set;
-    int status = control(set, channel->ready ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, channel->fd, events);
+    struct conduits *set = conduit->set;
+    int status = control(set, conduit->ready ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, conduit->fd, events);
 
     if (status < 0)
         return status == -ENOENT ? -EBADF : status; /* the number names something else now */
-    set->waiting += !channel->ready;
+    set->waiting += !conduit->ready;
     set->gap = 0;
-    channel->ready = ready;
+    conduit->ready = ready;
     return 0;
 }
 
 /* ---- The set as a source ---- */
 
-static int channels_poll(struct source *source, int budget)
+static int conduits_poll(struct source *source, int budget)
 {
-    struct channels *set = CONTAINER_OF(source, struct channels, source);
+    struct conduits *set = CONTAINER_OF(source, struct conduits, source);
 
     if (likely(!set->waiting || set->gap >= LONGEST_GAP || set->skipped++ < set->gap))
         return 0;
@@ -102,42 +102,42 @@ static int channels_poll(struct source *source, int budget)
     return look(set, budget);
 }
 
-static bool channels_arm(struct source *source)
+static bool conduits_arm(struct source *source)
 {
     (void)source;
     return true;
 }
 
-static void channels_destroy(struct source *source)
+static void conduits_destroy(struct source *source)
 {
-    struct channels *set = CONTAINER_OF(source, struct channels, source);
+    struct conduits *set = CONTAINER_OF(source, struct conduits, source);
 
     descriptor_close(set->epoll_fd);
     free(set->by_number);
     free(set);
 }
 
-static const struct source_ops channels_ops = {
-    .poll = channels_poll,
-    .arm = channels_arm,
-    .destroy = channels_destroy,
+static const struct source_ops conduits_ops = {
+    .poll = conduits_poll,
+    .arm = conduits_arm,
+    .destroy = conduits_destroy,
 };
 
-static struct channels *channels_of(leat_loop *loop)
+static struct conduits *conduits_of(leat_loop *loop)
 {
     for (struct source *source = loop->sources; source; source = source->next)
-        if (source->ops == &channels_ops)
-            return CONTAINER_OF(source, struct channels, source);
+        if (source->ops == &conduits_ops)
+            return CONTAINER_OF(source, struct conduits, source);
 
-    struct channels *set = malloc(sizeof *set);
+    struct conduits *set = malloc(sizeof *set);
     if (set) {
-        *set = (struct channels){.watch.ready = on_readable, .loop = loop, .epoll_fd = -1};
-        source_add(loop, &set->source, &channels_ops);
+        *set = (struct conduits){.watch.ready = on_readable, .loop = loop, .epoll_fd = -1};
+        source_add(loop, &set->source, &conduits_ops);
     }
     return set;
 }
 
-/* ---- Channels ---- */
+/* ---- Conduits ---- */
 
 /* On a network file system a plain fstat may ask the server, and write dirty pages first. */
 static int type_of(int fd)
@@ -150,84 +150,84 @@ static int type_of(int fd)
     return fstat(fd, &full) == 0 ? (int)(full.st_mode & S_IFMT) : -errno;
 }
 
-/* A channel_kind or -errno. */
-static int kind_of(struct channels *set, int fd)
+/* A conduit_kind or -errno. */
+static int kind_of(struct conduits *set, int fd)
 {
     int type = type_of(fd);
 
     if (type < 0)
         return type;
     if (type == S_IFSOCK || type == S_IFIFO)
-        return type == S_IFSOCK ? CHANNEL_SOCKET : CHANNEL_PIPE;
+        return type == S_IFSOCK ? CONDUIT_SOCKET : CONDUIT_PIPE;
     if (type == S_IFBLK || type == S_IFDIR || type == S_IFREG)
-        return CHANNEL_FILE;
+        return CONDUIT_FILE;
 
     int status = control(set, EPOLL_CTL_ADD, fd, 0);
     if (status < 0)
-        return status == -EPERM ? CHANNEL_FILE : status;
+        return status == -EPERM ? CONDUIT_FILE : status;
     control(set, EPOLL_CTL_DEL, fd, 0);
-    return CHANNEL_PIPE;
+    return CONDUIT_PIPE;
 }
 
-static bool make_room(struct channels *set, size_t fd)
+static bool make_room(struct conduits *set, size_t fd)
 {
     if (fd < set->capacity)
         return true;
 
     size_t wanted = round_up(2 * fd + 1, 64);
-    struct channel **grown = realloc(set->by_number, wanted * sizeof(struct channel *));
+    struct conduit **grown = realloc(set->by_number, wanted * sizeof(struct conduit *));
     if (!grown)
         return false;
-    memset(grown + set->capacity, 0, (wanted - set->capacity) * sizeof(struct channel *));
+    memset(grown + set->capacity, 0, (wanted - set->capacity) * sizeof(struct conduit *));
     set->by_number = grown;
     set->capacity = wanted;
     return true;
 }
 
-static int create(struct channels *set, int fd)
+static int create(struct conduits *set, int fd)
 {
     int kind = kind_of(set, fd);
 
     if (kind < 0)
         return kind;
 
-    struct channel *channel = make_room(set, (size_t)fd) ? malloc(sizeof *channel) : NULL;
-    if (!channel)
+    struct conduit *conduit = make_room(set, (size_t)fd) ? malloc(sizeof *conduit) : NULL;
+    if (!conduit)
         return -ENOMEM;
-    *channel = (struct channel){.fd = fd, .kind = (enum channel_kind)kind, .set = set};
-    list_init(&channel->queues[0]);
-    list_init(&channel->queues[1]);
-    set->by_number[fd] = channel;
+    *conduit = (struct conduit){.fd = fd, .kind = (enum conduit_kind)kind, .set = set};
+    list_init(&conduit->queues[0]);
+    list_init(&conduit->queues[1]);
+    set->by_number[fd] = conduit;
     return 0;
 }
 
-int channel_get(leat_loop *loop, int fd, struct channel **channel)
+int conduit_get(leat_loop *loop, int fd, struct conduit **conduit)
 {
     if (fd < 0)
         return -EBADF;
 
-    struct channels *set = channels_of(loop);
+    struct conduits *set = conduits_of(loop);
     if (!set)
         return -ENOMEM;
 
     int status = find(set, fd) ? 0 : create(set, fd);
     if (status < 0)
         return status;
-    *channel = set->by_number[fd];
-    channel_hold(*channel);
+    *conduit = set->by_number[fd];
+    conduit_hold(*conduit);
     return 0;
 }
 
-void channel_put(struct channel *channel)
+void conduit_put(struct conduit *conduit)
 {
-    struct channels *set = channel->set;
+    struct conduits *set = conduit->set;
 
-    if (--channel->users)
+    if (--conduit->users)
         return;
-    if (channel->ready) {
-        control(set, EPOLL_CTL_DEL, channel->fd, 0);
+    if (conduit->ready) {
+        control(set, EPOLL_CTL_DEL, conduit->fd, 0);
         set->waiting--;
     }
-    set->by_number[channel->fd] = NULL;
-    free(channel);
+    set->by_number[conduit->fd] = NULL;
+    free(conduit);
 }
