@@ -40,7 +40,7 @@ Test(pipeline, gives_one_checksum_whatever_the_ranks_pieces_engine_and_transport
     char first[200];
 
     make_input(3000017);
-    snprintf(first, sizeof first, "%s", expect_copied("", ""));
+    snprintf(first, sizeof first, "%.199s", expect_copied("", ""));
     expect_times(first, "3000017 bytes, checksum ", 2);
     expect_text(expect_copied("leat-run -n 2", ""), first);
     expect_text(expect_copied("leat-run -n 5", "--piece 30011"), first);
