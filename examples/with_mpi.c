@@ -39,11 +39,16 @@ static long long sum_of_all_blocks(leat_world *world)
 }
 
 /* A blocking MPI call would leave Leat unpolled, and another rank may still need this one. */
-static void wait_polling_both(MPI_Request *request, leat_loop *loop)
+static int all_have_the_same(long long sum, leat_loop *loop)
 {
-    for (int done = 0; !done; MPI_Request_get_status(*request, &done, MPI_STATUS_IGNORE))
+    long long ends[2] = {sum, -sum}; /* the greatest and, negated, the least */
+    MPI_Request request;
+
+    MPI_Iallreduce(MPI_IN_PLACE, ends, 2, MPI_LONG_LONG, MPI_MAX, MPI_COMM_WORLD, &request);
+    for (int done = 0; !done; MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE))
         leat_poll(loop, 0);
-    MPI_Wait(request, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    return ends[0] == -ends[1];
 }
 
 int main(int argc, char **argv)
@@ -54,12 +59,7 @@ int main(int argc, char **argv)
     must_succeed(leat_init_mpi(&world, MPI_COMM_WORLD, NULL));
 
     long long sum = sum_of_all_blocks(world);
-    long long ends[2] = {sum, -sum}; /* the greatest and, negated, the least */
-    MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, ends, 2, MPI_LONG_LONG, MPI_MAX, MPI_COMM_WORLD, &request);
-    wait_polling_both(&request, leat_get_loop(world, 0));
-
-    int agreed = ends[0] == -ends[1];
+    int agreed = all_have_the_same(sum, leat_get_loop(world, 0));
     if (leat_rank(world) == 0)
         printf("%d ranks %s on a sum of %lld\n", leat_ranks(world), agreed ? "agree" : "disagree",
                sum);

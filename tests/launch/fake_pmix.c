@@ -106,14 +106,14 @@ static pmix_status_t read_value(const struct request *request, pmix_byte_object_
 static void *answer(void *arg)
 {
     struct request *request = arg;
-    pmix_value_t value = {PMIX_BYTE_OBJECT, {.bo = {.bytes = malloc(VALUE_SIZE)}}};
+    char bytes[VALUE_SIZE];
+    pmix_value_t value = {PMIX_BYTE_OBJECT, {.bo = {.bytes = bytes}}};
 
     while (exists("stalled"))
         usleep(1000);
 
     pmix_status_t status = read_value(request, &value.data.bo);
     request->callback(status, status == PMIX_SUCCESS ? &value : NULL, request->arg);
-    free(value.data.bo.bytes);
     free(request);
     unanswered--;
     return NULL;

@@ -19,17 +19,19 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_prte_if_include=lo
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=^ucx
 export OMPI_MCA_odls_base_sigkill_timeout=0
+# Jobs in different PID namespaces get the same number, and their files in /dev/shm would clash.
+export OMPI_MCA_btl_vader_backing_directory=$scratch OMPI_MCA_btl_sm_backing_directory=$scratch
 export UCX_TLS=posix,self UCX_VFS_ENABLE=n
 # hwloc would otherwise try to connect to X displays.
 export HWLOC_COMPONENTS=-gl
 
 # Each takes the arguments of mpirun, and merges the job's two outputs.
 open_mpi() {
-    timeout -k 5 100 "$open_mpirun" --oversubscribe --bind-to none "$@" </dev/null 2>&1
+    timeout -k 5 60 "$open_mpirun" --oversubscribe --bind-to none "$@" </dev/null 2>&1
 }
 
 hydra() {
-    timeout -k 5 100 mpiexec.hydra -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1 "$@" \
+    timeout -k 5 60 mpiexec.hydra -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1 "$@" \
         </dev/null 2>&1
 }
 
