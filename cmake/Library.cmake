@@ -26,6 +26,7 @@ pkg_check_modules(PMIX QUIET pmix)
 if(PMIX_FOUND)
   target_include_directories(leat_objects SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
   target_compile_definitions(leat_objects PRIVATE LEAT_HAVE_PMIX)
+  target_link_libraries(leat_objects PUBLIC ${CMAKE_DL_LIBS})
 endif()
 
 add_library(leat SHARED $<TARGET_OBJECTS:leat_objects>)
@@ -33,7 +34,7 @@ add_library(Leat::leat ALIAS leat)
 target_include_directories(leat PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(leat PRIVATE Threads::Threads PkgConfig::HWLOC PkgConfig::IO)
+target_link_libraries(leat PRIVATE Threads::Threads PkgConfig::HWLOC PkgConfig::IO ${CMAKE_DL_LIBS})
 # nodelete: thread-exit and fork handlers must outlive a dlclose.
 target_link_options(leat PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/leat.map LINKER:-z,nodelete)
