@@ -12,9 +12,9 @@
 
 enum { LOOPS = 3 };
 
-static struct contact sample_contact(int count)
+static struct contact sample_contact(uint8_t count)
 {
-    struct contact contact = {.count = (uint8_t)count};
+    struct contact contact = {.count = count};
 
     for (uint8_t i = 0; i < count; i++)
         contact.entries[i] = (struct contact_entry){{.size = i == 1 ? 4 : 16, .bytes = {10, i}}, i};
@@ -40,7 +40,7 @@ static bool decode(const uint8_t *bytes, size_t length, int loop, struct contact
 Test(contact, each_loop_gets_its_port_and_every_address)
 {
     for (int count = 0; count <= CONTACT_ADDRESSES; count++) {
-        struct contact sent = sample_contact(count), got;
+        struct contact sent = sample_contact((uint8_t)count), got;
         uint8_t bytes[MAX_CONTACT_LENGTH];
         size_t length = encode(sent, bytes);
         cr_assert_leq(length, contact_longest(LOOPS));
