@@ -9,6 +9,7 @@
 #include <linux/futex.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,11 +17,23 @@
 
 #define SHORT_SPIN (20 * MICROSECOND)
 #define YIELD_INTERVAL (8 * MICROSECOND)
-#define YIELD_TAKEN (4 * MICROSECOND) /* a yield this slow let another thread run */
+#define YIELD_TAKEN (4 * MICROSECOND) /* a yield this slow may have let another thread run */
 #define CROWDED_SPELL (50 * MILLISECOND)
 
 /* A taken offer adds this much and a refused one takes 1 off, so a stray interrupt does no harm. */
 enum { CROWDING_STEP = 4, CROWDED = 12 };
+
+/* A yield is slow too if the kernel does io_uring's work in it. Not every kernel counts switches.
+ */
+static bool has_lost_core(struct thread *thread)
+{
+    struct rusage usage = {0};
+    long before = thread->switches;
+
+    getrusage(RUSAGE_THREAD, &usage);
+    thread->switches = usage.ru_nivcsw;
+    return !usage.ru_nivcsw || usage.ru_nivcsw != before;
+}
 
 static void offer_core(struct idle *idle, int64_t before)
 {
@@ -29,7 +42,7 @@ static void offer_core(struct idle *idle, int64_t before)
     sched_yield();
     int64_t after = clock_now();
     idle->next_yield = after + YIELD_INTERVAL;
-    if (after - before < YIELD_TAKEN) {
+    if (after - before < YIELD_TAKEN || !has_lost_core(thread)) {
         thread->crowding -= thread->crowding > 0;
         return;
     }

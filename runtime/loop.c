@@ -14,6 +14,8 @@
 /* Descriptors are looked at once per kernel tick, and after this many idle rounds in a row. */
 enum { IDLE_ROUNDS_PER_LOOK = 1024 };
 
+enum { ROUNDS_PER_RESTING_POLL = 64 };
+
 /* The coarse clock lags by up to a tick, so the exact one is read for a timer this close. */
 #define NEAR_DEADLINE (20 * MILLISECOND)
 
@@ -92,6 +94,7 @@ void loop_destroy(leat_loop *loop)
     loop_enter(loop);
     for (struct source *source = loop->sources, *next; source; source = next) {
         next = source->next;
+        source_remove(loop, source);
         if (source->ops->destroy)
             source->ops->destroy(source);
     }
@@ -136,6 +139,16 @@ static int run_ready(leat_loop *loop, int budget)
     return count;
 }
 
+static NOINLINE int poll_resting(leat_loop *loop, int budget)
+{
+    int64_t did = 0;
+
+    for (struct source *source = loop->sources; source; source = source->next)
+        if (source->resting)
+            did += source->ops->poll(source, budget);
+    return did < budget ? (int)did : budget;
+}
+
 static ALWAYS_INLINE int run_round(leat_loop *loop, int budget, bool reads_clock)
 {
     int64_t did = 0;
@@ -150,7 +163,9 @@ static ALWAYS_INLINE int run_round(leat_loop *loop, int budget, bool reads_clock
         loop->idle_rounds = 0;
         did += watch_poll(loop);
     }
-    for (struct source *source = loop->sources; source; source = source->next)
+    if (unlikely(look || loop->round % (2 * ROUNDS_PER_RESTING_POLL) == 0))
+        did += poll_resting(loop, budget);
+    for (struct source *source = loop->alert_sources; source; source = source->next_alert)
         did += source->ops->poll(source, budget);
     if (reads_clock && loop->timers.root &&
         (look || timer_next(&loop->timers) - loop->tick < NEAR_DEADLINE))
@@ -211,8 +226,10 @@ bool loop_arm(leat_loop *loop)
     if (loop->ready.count)
         return false;
     loop->armed = arm_sources(loop) && arm_timers(loop) && inbox_arm(&loop->inbox);
-    if (!loop->armed)
+    if (!loop->armed) {
         disarm_sources(loop);
+        loop->tick = 0; /* it may be a resting source that has work */
+    }
     return loop->armed;
 }
 

@@ -31,7 +31,7 @@ struct leat_loop {
 
     /* The holder's own. */
     alignas(CACHE_LINE) struct task_queue ready;
-    struct source *sources;
+    struct source *alert_sources, *sources;
     struct timer_heap timers;
     int64_t tick;         /* the coarse clock when descriptors were last looked at */
     unsigned idle_rounds; /* since then, with no work between */

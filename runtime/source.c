@@ -6,6 +6,29 @@
 
 #include "runtime/loop.h"
 
+static struct source *first_alert(struct source *source)
+{
+    while (source && source->resting)
+        source = source->next;
+    return source;
+}
+
+/* A resting source has its link too, since a round may be passing through it. */
+static void chain_alert_sources(leat_loop *loop)
+{
+    loop->alert_sources = first_alert(loop->sources);
+    for (struct source *source = loop->sources; source; source = source->next)
+        source->next_alert = first_alert(source->next);
+}
+
+void source_rest(leat_loop *loop, struct source *source, bool resting)
+{
+    if (source->resting == resting)
+        return;
+    source->resting = resting;
+    chain_alert_sources(loop);
+}
+
 void source_add(leat_loop *loop, struct source *source, const struct source_ops *ops)
 {
     struct source **link = &loop->sources;
@@ -14,6 +37,7 @@ void source_add(leat_loop *loop, struct source *source, const struct source_ops 
         link = &(*link)->next;
     *source = (struct source){.ops = ops};
     *link = source;
+    chain_alert_sources(loop);
 }
 
 void source_remove(leat_loop *loop, struct source *source)
@@ -23,6 +47,7 @@ void source_remove(leat_loop *loop, struct source *source)
     while (*link != source)
         link = &(*link)->next;
     *link = source->next;
+    chain_alert_sources(loop);
 }
 
 struct watch_batch {

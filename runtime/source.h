@@ -22,12 +22,18 @@ struct source_ops {
 struct source {
     const struct source_ops *ops;
     struct source *next;
+    struct source *next_alert; /* the next that is not resting */
+    bool resting;
 };
 
 void source_add(leat_loop *loop, struct source *source, const struct source_ops *ops);
 
 /* A source that is removed during a round may be polled once more in that round. */
 void source_remove(leat_loop *loop, struct source *source);
+
+/* A resting source is polled only in every few dozen rounds, and whenever descriptors are looked
+ * at. So one that is seldom used does not slow the others. */
+void source_rest(leat_loop *loop, struct source *source, bool resting);
 
 /* `ready` runs while the descriptor is readable or hung up. */
 struct watch {

@@ -12,8 +12,9 @@ struct thread {
     bool keeps_borrowed;         /* may hold a borrowed loop */
     bool registered;
 
-    bool waited_long; /* these three steer how long it spins; see idle.c */
+    bool waited_long; /* these four steer how long it spins; see idle.c */
     int crowding;
+    long switches;
     int64_t crowded_until;
 
     bool error_lost;

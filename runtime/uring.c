@@ -13,12 +13,14 @@ enum { SUBMISSIONS = 64, COMPLETIONS = 512 };
 enum { BUFFER_GROUP = 0, BUFFERS = 64, BUFFER_SIZE = 36 * 1024, BUFFER_LIST_SIZE = 64 * 1024 };
 #define BUFFER_AREA_SIZE (BUFFER_LIST_SIZE + (size_t)BUFFERS * BUFFER_SIZE)
 
+enum { QUIET_POLLS_TO_REST = 4096 };
 #define DRAIN_PATIENCE (2 * SECOND)
 
 struct uring {
     struct source source;
     struct io_uring ring;
     const struct thread *submitter; /* the last thread to poll or submit */
+    unsigned quiet_polls;
     leat_loop *loop;
     struct list requests; /* that the kernel has or will get */
     struct list refused;
@@ -83,6 +85,12 @@ void uring_flush(struct uring *uring)
     }
 }
 
+static void stir(struct uring *uring)
+{
+    uring->quiet_polls = 0;
+    source_rest(uring->loop, &uring->source, false);
+}
+
 static void push(struct uring *uring, const struct io_uring_sqe *entry,
                  struct uring_request *request)
 {
@@ -92,6 +100,7 @@ static void push(struct uring *uring, const struct io_uring_sqe *entry,
     struct io_uring_sqe *slot = io_uring_get_sqe(&uring->ring);
     *slot = *entry;
     io_uring_sqe_set_data(slot, request);
+    stir(uring);
 }
 
 void uring_cancel(struct uring *uring, struct uring_request *request)
@@ -156,6 +165,7 @@ static NOINLINE int work(struct uring *uring, int budget)
     struct io_uring *ring = &uring->ring;
     int did = 0;
 
+    stir(uring);
     if (uring->submitter != &this_thread)
         take_over(uring);
     uring_flush(uring);
@@ -181,7 +191,11 @@ static int uring_poll(struct source *source, int budget)
 {
     struct uring *uring = CONTAINER_OF(source, struct uring, source);
 
-    return unlikely(has_work(uring)) ? work(uring, budget) : 0;
+    if (unlikely(has_work(uring)))
+        return work(uring, budget);
+    if (unlikely(++uring->quiet_polls == QUIET_POLLS_TO_REST))
+        source_rest(uring->loop, source, true);
+    return 0;
 }
 
 void uring_refresh(struct uring *uring)

@@ -17,6 +17,7 @@ struct uv_source {
     unsigned gap, skipped;
     bool due;
     int did;
+    leat_loop *loop;
     struct watch watch;
     uv_loop_t uv;
     /* Without an active handle uv_run does nothing, and would leave a late wake-up from the pool
@@ -29,9 +30,15 @@ static struct uv_source *source_of(uv_loop_t *uv)
     return CONTAINER_OF(uv, struct uv_source, uv);
 }
 
+static void make_due(struct uv_source *source)
+{
+    source->due = true;
+    source_rest(source->loop, &source->source, false);
+}
+
 void uv_source_touch(uv_loop_t *uv)
 {
-    source_of(uv)->due = true;
+    make_due(source_of(uv));
     source_of(uv)->gap = 0;
 }
 
@@ -43,7 +50,7 @@ void uv_source_count(uv_loop_t *uv)
 
 static void on_backend(struct watch *watch)
 {
-    CONTAINER_OF(watch, struct uv_source, watch)->due = true;
+    make_due(CONTAINER_OF(watch, struct uv_source, watch));
 }
 
 static void do_nothing(uv_check_t *check)
@@ -62,6 +69,7 @@ static int uv_source_poll(struct source *base, int budget)
     source->did = 0;
     source->gap += source->gap < LONGEST_GAP;
     uv_run(&source->uv, UV_RUN_NOWAIT);
+    source_rest(source->loop, base, !source->due && source->gap >= LONGEST_GAP);
     return source->did < budget ? source->did : budget;
 }
 
@@ -106,6 +114,7 @@ static int create(leat_loop *loop)
 
     if (status < 0 || (status = uv_loop_init(&source->uv)) < 0)
         goto free_source;
+    source->loop = loop;
     source->watch.ready = on_backend;
     status = watch_add(loop, uv_backend_fd(&source->uv), &source->watch);
     if (status < 0)

@@ -118,6 +118,7 @@ void tcp_on_readable(void *owner)
     struct tcp_link *link = owner;
 
     list_append(&link->tcp->reading, &link->in.node);
+    source_rest(link->tcp->loop, &link->tcp->source, false);
 }
 
 static void hand_to_engine(struct tcp_link *link)
@@ -202,7 +203,10 @@ static int tcp_poll(struct source *source, int budget)
 {
     struct tcp *tcp = CONTAINER_OF(source, struct tcp, source);
 
-    return likely(list_empty(&tcp->reading)) ? 0 : read_links(tcp, budget);
+    if (!list_empty(&tcp->reading))
+        return read_links(tcp, budget);
+    source_rest(tcp->loop, source, true);
+    return 0;
 }
 
 /* The next poll hands every socket that it finds empty to the engine. */
