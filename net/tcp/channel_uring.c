@@ -80,9 +80,11 @@ static void stop_receiving(struct channel *base)
 {
     struct uring_channel *channel = uring_channel_of(base);
 
-    if (channel->receiving)
-        uring_cancel(channel->uring, &channel->input);
+    if (!channel->receiving)
+        return;
     channel->receiving = false;
+    uring_cancel(channel->uring, &channel->input);
+    uring_flush(channel->uring); /* before the peer is asked for anything */
 }
 
 static void await_room(struct channel *base)

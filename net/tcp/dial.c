@@ -10,7 +10,7 @@
 #define STAGGER (250 * MILLISECOND)
 /* One that has connected most likely leads to a peer that is busy, and seldom to a stranger. */
 #define STAGGER_IF_GREETED (2 * SECOND)
-#define RETRY (50 * MILLISECOND)
+#define RETRY (100 * MILLISECOND)
 /* A refusal most likely means a death, so the other addresses get only this long to connect. */
 #define AFTER_REFUSAL (500 * MILLISECOND)
 
@@ -23,9 +23,10 @@ struct route {
     struct dial *dial;
     struct ip ip;
     enum route_state state;
-    int failures;
-    int64_t since; /* when it began to connect; while waiting, when it may */
-    bool prompt;   /* its hello followed the connection too soon to have been given up on */
+    int failures, status; /* the last of those */
+    int64_t deadline; /* to connect by; 0 before the first try, and after one that did connect */
+    int64_t since;    /* when it began to connect; while waiting, when it may */
+    bool prompt;      /* its hello followed the connection too soon to have been given up on */
     int socket;
     struct watch watch;
     struct greeting_reader answer;
@@ -111,19 +112,24 @@ static void fail_route(struct route *route, int status, bool for_good)
 {
     struct dial *dial = route->dial;
 
-    log_write(&loop_of(dial)->log, LOG_INFO, "no way to %s at %s port %u: %s",
-              peer_name(dial->link->peer).text, ip_text(&route->ip).text, dial->port,
-              status == -ECONNRESET ? "the connection was closed" : leat_strerror(status));
+    if (status != route->status)
+        log_write(&loop_of(dial)->log, LOG_INFO, "no way to %s at %s port %u: %s",
+                  peer_name(dial->link->peer).text, ip_text(&route->ip).text, dial->port,
+                  status == -ECONNRESET ? "the connection was closed" : leat_strerror(status));
+    route->status = status;
     if (status == -ECONNREFUSED) {
         settle(dial, -ECONNRESET, NULL);
         dial->refused_at = dial->refused_at ? dial->refused_at : clock_now();
     } else if (is_shortage(status) && !dial->refused_at) {
         settle(dial, status, NULL);
     }
-    if (for_good || status == -ECONNREFUSED || ++route->failures == TRIES)
-        stop(route, SPENT);
-    else
+    /* A link that is down may come up again. */
+    bool hopeful = error_is_silence(-status) ? !dial->refused_at && clock_now() < route->deadline
+                                             : status != -ECONNREFUSED && ++route->failures < TRIES;
+    if (hopeful && !for_good)
         pause_route(route);
+    else
+        stop(route, SPENT);
 }
 
 static void say_hello(struct route *route)
@@ -142,6 +148,8 @@ static void say_hello(struct route *route)
         unwatch(route);
         status = watch_add(loop_of(dial), route->socket, &route->watch);
     }
+    if (status == 0 || status == -ECONNRESET)
+        route->deadline = 0;
     if (status == 0)
         route->state = GREETED;
     else if (status == -ECONNRESET && !route->prompt)
@@ -203,6 +211,8 @@ static int start(struct route *route)
     if (is_shortage(status))
         return status;
     loop_of(dial)->counters[COUNTER_TCP_DIALS]++;
+    if (!route->deadline)
+        route->deadline = clock_after(tcp_timeout(dial->link->tcp) / 4 * 3);
     if (status < 0) {
         fail_route(route, status, false);
         return 0;
@@ -236,7 +246,8 @@ static int64_t next_look(const struct route *route, int64_t now)
     if (route->state == GREETED)
         return now + pulse_interval(timeout);
     if (route->state == CONNECTING)
-        return route->since + (dial->refused_at ? AFTER_REFUSAL : timeout / 4 * 3);
+        return dial->refused_at ? route->since + AFTER_REFUSAL
+                                : later(route->deadline, route->since + RETRY);
     if (route->state == SPENT || count_in(dial, GREETED) >= MOST_GREETED)
         return NEVER;
     if (dial_has_greeted(dial))

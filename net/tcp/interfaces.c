@@ -11,13 +11,6 @@
 
 #include "net/tcp/socket.h"
 
-bool ip_is_loopback(const struct ip *ip)
-{
-    static const struct ip v4 = {4, 8, {127}}, v6 = {16, 128, {[15] = 1}};
-
-    return ip_in_subnet(ip, &v4) || ip_in_subnet(ip, &v6);
-}
-
 static bool same_ip(const struct ip *a, const struct ip *b)
 {
     return a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;

@@ -25,8 +25,6 @@ struct interfaces {
 int interfaces_survey(struct interfaces *interfaces, const char *list);
 void interfaces_free(struct interfaces *interfaces);
 
-bool ip_is_loopback(const struct ip *ip);
-
 /* One loopback address, if there is any, and for a job on several hosts the best of the others. */
 void interfaces_offer(const struct interfaces *interfaces, bool one_host, struct contact *contact);
 

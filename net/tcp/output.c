@@ -10,7 +10,7 @@
 
 #include "net/tcp/state.h"
 
-enum { BATCH_SIZE = 64 * 1024, LONGEST_HELD_BODY = 8 * 1024 };
+enum { BATCH_SIZE = 64 * 1024, LONGEST_HELD_BODY = 8 * 1024, STREAM_STEP = 128 * 1024 };
 
 void output_close(struct tcp_link *link)
 {
@@ -140,6 +140,14 @@ static void hold_rest(struct tcp_link *link, struct frame frame, const char *bod
     }
 }
 
+/* Long writes are the fastest, unless what the socket leaves of them has to be copied. */
+static void size_streams(struct tcp_link *link, bool copying)
+{
+    uint32_t *length = &link->link.stream_length;
+
+    *length = copying ? STREAM_STEP : (uint32_t)min_size(*length + STREAM_STEP / 8, STREAM_LENGTH);
+}
+
 /* Writes what is held, and the frame behind it. */
 static bool write_frame(struct tcp_link *link, struct frame frame, const void *body, bool lent)
 {
@@ -161,6 +169,8 @@ static bool write_frame(struct tcp_link *link, struct frame frame, const void *b
         finish_holding(link);
     if (out->blocked && written)
         hold_rest(link, frame, body, written, lent);
+    if (frame_is_stream(frame))
+        size_streams(link, out->blocked && !lent);
     return written > 0;
 }
 

@@ -35,6 +35,13 @@ bool ip_of_name(const struct sockaddr *name, struct ip *ip)
     return true;
 }
 
+bool ip_is_loopback(const struct ip *ip)
+{
+    static const struct ip v4 = {4, 8, {127}}, v6 = {16, 128, {[15] = 1}};
+
+    return ip_in_subnet(ip, &v4) || ip_in_subnet(ip, &v6);
+}
+
 static int family_of(const struct ip *ip)
 {
     return ip->size == 4 ? AF_INET : AF_INET6;
@@ -62,8 +69,14 @@ static socklen_t name_of(const struct ip *ip, uint16_t port, union name *name)
 
 static int open_for(const struct ip *ip)
 {
+    static const char unpaced[] = "reno"; /* which every user may choose */
+
     descriptor_begin();
-    return descriptor_adopt(socket(family_of(ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    int fd = descriptor_adopt(socket(family_of(ip), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    /* Loopback is never congested, so an algorithm that paces its segments only slows it. */
+    if (fd >= 0 && ip_is_loopback(ip))
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, unpaced, sizeof unpaced - 1);
+    return fd;
 }
 
 static void set_option(int socket, int level, int option, int value)

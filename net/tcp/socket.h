@@ -10,6 +10,8 @@
 /* False for another family. An IPv4 address in IPv6 form comes out as IPv4. */
 bool ip_of_name(const struct sockaddr *name, struct ip *ip);
 
+bool ip_is_loopback(const struct ip *ip);
+
 struct ip_text {
     char text[INET6_ADDRSTRLEN];
 };

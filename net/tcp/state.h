@@ -13,7 +13,7 @@
 #include "net/tcp/splitter.h"
 #include "net/transport.h"
 
-enum { SCRATCH_SIZE = 64 * 1024, STREAM_LENGTH = 256 * 1024 };
+enum { SCRATCH_SIZE = 64 * 1024, STREAM_LENGTH = 1024 * 1024 };
 
 /* A connection that is silent for this long may be dropped to make room for another. */
 #define HELLO_GRACE (100 * MILLISECOND)
