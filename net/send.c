@@ -172,7 +172,8 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
     if (!has_eager_credit(endpoint, send)) {
         if (endpoint->heard_dry || send->lane != LANE_TAGGED)
             return announce(endpoint, future);
-        future->reason = "credit, which the receiver grants when it polls";
+        future->reason = "credit, which the receiver grants when it polls, within "
+                         "LEAT_UNEXPECTED_LIMIT and LEAT_ANNOUNCE_LIMIT";
         return false;
     }
     if (!emit_eagerly(endpoint, send))

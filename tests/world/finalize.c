@@ -195,9 +195,13 @@ CONFORMANCE(finalize, succeeds_with_every_link_full, .actors = 3, .needs = RANKS
 CONFORMANCE(finalize, leaves_no_descriptor_mapping_or_thread, .actors = 3, .loops = 2,
             .needs = FORKED, .bare = true)
 {
+    /* A first world, since libuv keeps one pipe for as long as the process lives. */
+    join(me);
+    CHECK_OK(finalize(me));
+
     int descriptors = count_descriptors(), mappings = count_mappings("leat-");
     int threads = count_threads();
-
+    CHECK_EQ(mappings, 0);
     for (int round = 0; round < 3; round++) {
         leat_future f;
         leat_key key;
