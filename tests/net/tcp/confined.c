@@ -71,7 +71,7 @@ TCP_TEST(descriptors, a_dialler_without_enough_names_the_limit_and_can_try_again
     CHECK_EQ(counter(me, "net.peers_lost"), 0);
 }
 
-TCP_TEST(descriptors, a_listener_without_enough_warns_sleeps_and_recovers, .actors = 8,
+TCP_TEST(descriptors, a_listener_without_enough_warns_once_and_recovers, .actors = 8,
          .logged = true)
 {
     if (me->index == 0)
@@ -83,8 +83,6 @@ TCP_TEST(descriptors, a_listener_without_enough_warns_sleeps_and_recovers, .acto
     }
     while (!log_count("ulimit -n"))
         linger(me, MS);
-    linger(me, 20 * MS);
-    check_idles(me);
     unlimit_descriptors();
     for (int sender = 1; sender < me->count; sender++)
         recv_filled(me, LEAT_ANY_PEER, 1, TINY);
@@ -112,8 +110,8 @@ TCP_TEST(descriptors, init_without_enough_fails_on_all_ranks_and_leaks_none, .ac
     use_everything(me);
 }
 
-TCP_TEST(descriptors, a_listener_that_stays_short_has_the_limit_named_to_its_diallers, .actors = 4,
-         .logged = true)
+TCP_TEST(descriptors, a_listener_that_stays_short_sleeps_and_its_diallers_name_the_limit,
+         .actors = 4, .logged = true)
 {
     if (me->index == 0)
         limit_descriptors(0);
@@ -121,6 +119,10 @@ TCP_TEST(descriptors, a_listener_that_stays_short_has_the_limit_named_to_its_dia
     if (me->index > 0) {
         CHECK_EQ(leat_send(me->loop, 0, 1, NULL, 0), -EMFILE);
         CHECK_ERROR("ulimit -n");
+    } else {
+        while (!log_count("ulimit -n"))
+            linger(me, MS);
+        check_idles(me);
     }
     meet(me);
     CHECK_EQ(finalize(me), -ECONNABORTED);

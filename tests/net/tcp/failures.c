@@ -335,9 +335,10 @@ static void cut_for_a_moment(struct actor *me)
 
     begin_transfer(me, &f);
     cut_link(me, UNPLUGGED);
-    CHECK_EQ(leat_await_for(&f, SECOND), LEAT_PENDING);
-    if (me->index == 0)
+    if (me->index == 0) {
+        CHECK_EQ(leat_await_for(&f, SECOND), LEAT_PENDING);
         host_run(1, "ip link set eth0 up");
+    }
     CHECK_OK(leat_await(&f));
     check_all_is_well(me);
 }

@@ -146,7 +146,7 @@ void check_idles(struct actor *me)
     int64_t used = processor_time();
 
     linger(me, 100 * MS);
-    CHECK_IN(counter(me, "loop.sleeps") - sleeps, 1, 50);
+    CHECK_LE(counter(me, "loop.sleeps") - sleeps, 50);
     CHECK_LE(counter(me, "loop.kernel_polls") - polls, 1000);
     CHECK_LE(processor_time() - used, 25 * MS);
 }

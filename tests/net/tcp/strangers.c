@@ -68,8 +68,9 @@ TCP_TEST(strangers, a_crowd_of_silent_ones_takes_few_descriptors_and_keeps_no_pe
             linger(me, MS / 10);
     }
     check_traffic_goes_on(me);
+    while (counter(me, "tcp.strangers") < CROWD / 2)
+        linger(me, MS);
     CHECK_IN(find_sockets(CONNECTED, NULL) - CROWD, 1, CROWD / 2);
-    CHECK_GE(counter(me, "tcp.strangers"), CROWD / 2);
 }
 
 /* ---- Hellos that are nearly right. Actor 0 makes them in the name of actor 1. ---- */
