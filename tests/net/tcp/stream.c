@@ -79,7 +79,9 @@ TCP_TEST(stream, long_payloads_go_from_the_users_buffer_into_the_users_buffer, .
         uint64_t copied = counter(me, "tcp.bytes_sent_copied");
         uint64_t landed = counter(me, "tcp.bytes_landed");
         move(me, way, data, BULK);
-        CHECK_LE(counter(me, "tcp.bytes_sent_copied") - copied, BULK / 50);
+        /* A region may end at any time, so a frame of it that a full socket cuts short is copied.
+         */
+        CHECK_LE(counter(me, "tcp.bytes_sent_copied") - copied, BULK / (way == BY_GET ? 2 : 50));
         if (me->index == 1)
             CHECK_IN(counter(me, "tcp.bytes_landed") - landed, BULK / 10 * 9, BULK);
     }
