@@ -43,4 +43,8 @@ if(NOT LEAT_SANITIZE)
   add_shell_tests(install BINARY_DIR=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND}
     CC=${CMAKE_C_COMPILER} LIBDIR=${CMAKE_INSTALL_LIBDIR} VERSION=${PROJECT_VERSION})
   add_shell_tests(docs BINARY_DIR=${PROJECT_BINARY_DIR} CC=${CMAKE_C_COMPILER})
+  # It runs none of the build's code, so once is enough. The first run downloads a kernel.
+  add_shell_tests(rdma_guest)
+  set_tests_properties(rdma_guest/runs_a_command_with_two_working_devices PROPERTIES
+    TIMEOUT 600 PROCESSORS 2)
 endif()
