@@ -151,6 +151,10 @@ void outbox_abandon(struct endpoint *endpoint)
 {
     LIST_FOR_EACH (node, &endpoint->controls)
         retire(endpoint, CONTAINER_OF(node, struct control, node));
-    for (struct future *future; (future = pop_leaving(endpoint));)
-        endpoint_end_future(endpoint, future, true);
+    for (struct future *future; (future = pop_leaving(endpoint));) {
+        if (endpoint->departed) /* it took all that it wanted before it left */
+            future_end(future, future->result, NULL);
+        else
+            endpoint_end_future(endpoint, future, true);
+    }
 }

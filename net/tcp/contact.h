@@ -1,5 +1,5 @@
-/* Where a rank listens. As bytes: a port for each loop, a count, and for each address its size, its
- * place and itself. */
+/* Where a rank listens. As bytes: a port for each loop, a closed port, a count, and for each
+ * address its size, its place and itself. */
 #ifndef LEAT_NET_TCP_CONTACT_H
 #define LEAT_NET_TCP_CONTACT_H
 
@@ -10,6 +10,7 @@ enum { CONTACT_ADDRESSES = 16 };
 /* For one loop. */
 struct contact {
     uint16_t port;
+    uint16_t closed_port; /* to knock at */
     uint8_t count;
     struct contact_entry {
         struct ip ip;  /* its prefix is not told */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "net/tcp/knock.h"
 #include "net/tcp/state.h"
 #include "runtime/descriptor.h"
 
@@ -24,19 +25,19 @@ struct route {
     struct ip ip;
     enum route_state state;
     int failures, status; /* the last of those */
-    int64_t deadline; /* to connect by; 0 before the first try, and after one that did connect */
-    int64_t since;    /* when it began to connect; while waiting, when it may */
-    bool prompt;      /* its hello followed the connection too soon to have been given up on */
+    int64_t since;        /* when it began to connect; while waiting, when it may */
+    bool prompt;          /* its hello followed the connection too soon to have been given up on */
     int socket;
     struct watch watch;
     struct greeting_reader answer;
-    struct pulse pulse;
+    struct knock knock; /* until the host has taken the hello */
+    struct pulse pulse; /* from then on */
 };
 
 struct dial {
     struct tcp_link *link;
     struct identity identity;
-    uint16_t port;
+    uint16_t port, closed_port;
     struct timer timer;
     int64_t last_start;
     int64_t refused_at; /* or 0 */
@@ -78,6 +79,8 @@ static void stop(struct route *route, enum route_state state)
     descriptor_close(route->socket);
     route->socket = -1;
     route->state = state;
+    if (state == SPENT)
+        knock_end(&route->knock);
 }
 
 void dial_free(struct dial *dial)
@@ -123,8 +126,8 @@ static void fail_route(struct route *route, int status, bool for_good)
     } else if (is_shortage(status) && !dial->refused_at) {
         settle(dial, status, NULL);
     }
-    /* A link that is down may come up again. */
-    bool hopeful = error_is_silence(-status) ? !dial->refused_at && clock_now() < route->deadline
+    /* A link that is down may come up again, and knocking decides when to give up on it. */
+    bool hopeful = error_is_silence(-status) ? !dial->refused_at
                                              : status != -ECONNREFUSED && ++route->failures < TRIES;
     if (hopeful && !for_good)
         pause_route(route);
@@ -148,8 +151,6 @@ static void say_hello(struct route *route)
         unwatch(route);
         status = watch_add(loop_of(dial), route->socket, &route->watch);
     }
-    if (status == 0 || status == -ECONNRESET)
-        route->deadline = 0;
     if (status == 0)
         route->state = GREETED;
     else if (status == -ECONNRESET && !route->prompt)
@@ -211,8 +212,7 @@ static int start(struct route *route)
     if (is_shortage(status))
         return status;
     loop_of(dial)->counters[COUNTER_TCP_DIALS]++;
-    if (!route->deadline)
-        route->deadline = clock_after(tcp_timeout(dial->link->tcp) / 4 * 3);
+    knock_begin(&route->knock, clock_now(), tcp_timeout(dial->link->tcp));
     if (status < 0) {
         fail_route(route, status, false);
         return 0;
@@ -237,36 +237,64 @@ static int64_t later(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
-/* When the route has to be looked at, whatever its socket does. */
-static int64_t next_look(const struct route *route, int64_t now)
+/* When a route that is waiting may start. */
+static int64_t start_time(const struct route *route)
 {
     const struct dial *dial = route->dial;
-    int64_t timeout = tcp_timeout(dial->link->tcp), stagger = 0;
+    int64_t stagger = 0;
 
-    if (route->state == GREETED)
-        return now + pulse_interval(timeout);
-    if (route->state == CONNECTING)
-        return dial->refused_at ? route->since + AFTER_REFUSAL
-                                : later(route->deadline, route->since + RETRY);
-    if (route->state == SPENT || count_in(dial, GREETED) >= MOST_GREETED)
+    if (count_in(dial, GREETED) >= MOST_GREETED)
         return NEVER;
     if (dial_has_greeted(dial))
         stagger = STAGGER_IF_GREETED;
     else if (count_in(dial, CONNECTING) && !dial->refused_at)
-        stagger = earlier(STAGGER, timeout / 4 / dial->count);
+        stagger = earlier(STAGGER, tcp_timeout(dial->link->tcp) / 4 / dial->count);
     return later(route->since, dial->last_start + stagger);
+}
+
+static int64_t refusal_deadline(const struct route *route)
+{
+    return route->state == CONNECTING && route->dial->refused_at ? route->since + AFTER_REFUSAL
+                                                                 : NEVER;
+}
+
+/* When the route has to be looked at, whatever its socket does. */
+static int64_t next_look(const struct route *route)
+{
+    return earlier(route->knock.due ? route->knock.due : NEVER,
+                   route->state == WAITING ? start_time(route) : refusal_deadline(route));
+}
+
+static void check_host(struct route *route, int64_t now)
+{
+    struct dial *dial = route->dial;
+    int64_t timeout = tcp_timeout(dial->link->tcp);
+
+    if (route->state == GREETED && socket_is_delivered(route->socket)) {
+        knock_end(&route->knock);
+        knock_begin(&route->knock, now, timeout);
+        if (pulse_has_stopped(&route->pulse, route->socket, now, timeout))
+            give_up(dial, -ECONNRESET, CAUSE_SILENCE);
+        return;
+    }
+
+    enum knock_verdict verdict =
+        knock_again(&route->knock, &route->ip, dial->closed_port, now, timeout);
+    if (verdict == KNOCK_SILENCE && route->state == GREETED)
+        give_up(dial, -ECONNRESET, CAUSE_SILENCE);
+    else if (verdict == KNOCK_SILENCE)
+        fail_route(route, -ETIMEDOUT, true);
+    else if (verdict == KNOCK_ANSWERED && route->state == CONNECTING)
+        pause_route(route); /* the kernel would try ever less often */
 }
 
 static void look_at(struct route *route, int64_t now)
 {
-    struct dial *dial = route->dial;
-
-    if (route->state == GREETED &&
-        pulse_has_stopped(&route->pulse, route->socket, now, tcp_timeout(dial->link->tcp))) {
-        give_up(dial, -ECONNRESET, CAUSE_SILENCE);
-    } else if (route->state == CONNECTING && next_look(route, now) <= now) {
+    if (route->knock.due && route->knock.due <= now)
+        check_host(route, now);
+    if (refusal_deadline(route) <= now) {
         fail_route(route, -ETIMEDOUT, true);
-    } else if (route->state == WAITING && next_look(route, now) <= now) {
+    } else if (route->state == WAITING && start_time(route) <= now) {
         int status = start(route);
         if (status < 0)
             fail_route(route, status, false);
@@ -282,7 +310,7 @@ static void plan(struct dial *dial)
     int64_t now = clock_now(), next = count_in(dial, SPENT) == dial->count ? now : NEVER;
 
     for (int i = 0; i < dial->count; i++)
-        next = earlier(next, next_look(&dial->routes[i], now));
+        next = earlier(next, next_look(&dial->routes[i]));
     timer_stop(timers, &dial->timer);
     timer_start(timers, &dial->timer, later(next, now), review);
 }
@@ -325,14 +353,20 @@ int dial_start(struct tcp_link *link, const struct address *address)
     struct dial *dial = malloc(sizeof *dial + contact.count * sizeof *dial->routes);
     if (!dial)
         return -ENOMEM;
-    *dial = (struct dial){
-        .link = link, .identity = address->identity, .port = contact.port, .count = contact.count};
+    *dial = (struct dial){.link = link,
+                          .identity = address->identity,
+                          .port = contact.port,
+                          .closed_port = contact.closed_port,
+                          .count = contact.count};
     settle(dial, -EHOSTUNREACH,
            "no address of the peer led to it within LEAT_PEER_TIMEOUT; check routes, firewalls and "
            "LEAT_TCP_INTERFACES, and see each try with LEAT_LOG=info");
     for (int i = 0; i < dial->count; i++)
-        dial->routes[i] = (struct route){
-            .dial = dial, .ip = contact.entries[i].ip, .socket = -1, .watch.ready = on_socket};
+        dial->routes[i] = (struct route){.dial = dial,
+                                         .ip = contact.entries[i].ip,
+                                         .socket = -1,
+                                         .knock.socket = -1,
+                                         .watch.ready = on_socket};
 
     int status = dial->count ? start(&dial->routes[0]) : 0;
     if (status < 0) {

@@ -36,6 +36,7 @@ static void note_input(struct tcp_link *link)
     tcp->talker = link;
     tcp->talked_at = round;
     link->pulse = (struct pulse){0};
+    link->timeout = tcp_timeout(tcp);
     link->in.patience = PATIENCE;
     link->in.bulk -= link->in.bulk > 0;
 }

@@ -81,7 +81,7 @@ static void check_up(struct timer *timer)
 
     LIST_FOR_EACH (node, &tcp->links) {
         struct tcp_link *link = CONTAINER_OF(node, struct tcp_link, node);
-        if (link->channel && pulse_has_stopped(&link->pulse, link->socket, now, timeout)) {
+        if (link->channel && pulse_has_stopped(&link->pulse, link->socket, now, link->timeout)) {
             /* What has arrived is still read, and then comes end of file. */
             link->silent = true;
             shutdown(link->socket, SHUT_RD);
@@ -114,6 +114,9 @@ void tcp_establish(struct tcp_link *link, int socket, const struct greeting *the
     link->channel->events = &events;
     link->channel->owner = link;
     link->link.tentative = false;
+    /* A dialler probes by its own timeout until it has read the welcome. */
+    link->timeout =
+        theirs->kind == GREETING_HELLO && their_timeout > timeout ? their_timeout : timeout;
     socket_tune(socket, their_timeout < timeout ? their_timeout : timeout);
     if (!timer_running(&tcp->checkup))
         timer_start(&tcp->loop->timers, &tcp->checkup, clock_after(pulse_interval(timeout)),
@@ -154,23 +157,29 @@ void tcp_disconnect(struct link *base)
     free(link);
 }
 
-/* A peer that has closed its own end wants no more. */
+/* The peer may be lingering too, so what it sends is read and dropped. Once it has closed its own
+ * end, it wants no more. */
 static bool linger_is_over(int socket)
 {
-    struct pollfd hang_up = {.fd = socket, .events = POLLRDHUP};
+    ssize_t dropped = recv(socket, NULL, INT32_MAX, MSG_TRUNC);
 
-    return socket_is_delivered(socket) || poll(&hang_up, 1, 1) > 0;
+    return dropped == 0 || (dropped < 0 && errno != EAGAIN) || socket_is_delivered(socket);
 }
 
 void tcp_linger(struct tcp *tcp)
 {
     int64_t deadline = clock_after(LINGER);
 
-    LIST_FOR_EACH (node, &tcp->lingering) {
-        struct lingerer *lingerer = CONTAINER_OF(node, struct lingerer, node);
-        while (!linger_is_over(lingerer->socket) && clock_now() < deadline)
-            continue;
-        descriptor_close(lingerer->socket);
-        free(lingerer);
+    while (!list_empty(&tcp->lingering)) {
+        LIST_FOR_EACH (node, &tcp->lingering) {
+            struct lingerer *lingerer = CONTAINER_OF(node, struct lingerer, node);
+            if (!linger_is_over(lingerer->socket) && clock_now() < deadline)
+                continue;
+            list_remove(node);
+            descriptor_close(lingerer->socket);
+            free(lingerer);
+        }
+        if (!list_empty(&tcp->lingering))
+            poll(NULL, 0, 1);
     }
 }

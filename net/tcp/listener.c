@@ -247,11 +247,13 @@ int listener_open(struct tcp *tcp)
         return listener->socket;
 
     int status = watch_add(tcp->loop, listener->socket, &listener->watch);
-    if (status < 0)
+    if (status < 0) {
         descriptor_close(listener->socket);
-    else
-        take_spare(listener);
-    return status;
+        return status;
+    }
+    descriptor_close(socket_listen(only, &tcp->contact.closed_port));
+    take_spare(listener);
+    return 0;
 }
 
 void listener_close(struct tcp *tcp)

@@ -144,6 +144,11 @@ int socket_dial(const struct ip *ip, uint16_t port)
     return socket;
 }
 
+bool socket_was_answered(int socket)
+{
+    return send(socket, "", 0, MSG_NOSIGNAL) == 0 || errno == ECONNREFUSED;
+}
+
 /* TCP_USER_TIMEOUT would be simpler than a pulse, but it also ends a connection whose peer is alive
  * and only leaves its window full. */
 void socket_tune(int socket, int64_t timeout)

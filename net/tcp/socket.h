@@ -27,6 +27,9 @@ int socket_accept(int listener, struct ip *dialled);
 /* Begins to connect. A write gives EAGAIN until that has succeeded or failed. */
 int socket_dial(const struct ip *ip, uint16_t port);
 
+/* Whether the other host has accepted or refused that. */
+bool socket_was_answered(int socket);
+
 /* Has short writes leave at once, and the kernel probe an idle connection several times within
  * `timeout`. */
 void socket_tune(int socket, int64_t timeout);

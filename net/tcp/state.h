@@ -80,8 +80,9 @@ struct tcp_link {
     struct input in;
     struct output out;
     struct pulse pulse;
-    bool silent; /* the peer's host has stopped answering */
-    bool lost;   /* nothing more can reach the peer */
+    int64_t timeout; /* for that */
+    bool silent;     /* the peer's host has stopped answering */
+    bool lost;       /* nothing more can reach the peer */
     struct list node;
 };
 

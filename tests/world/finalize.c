@@ -188,10 +188,8 @@ CONFORMANCE(finalize, succeeds_with_every_link_full, .actors = 3, .needs = RANKS
     for (int i = 0; i < FLOOD; i++)
         post_send(me, &sends[i], (me->index + 1 + i % 2) % 3, 1, data, MEDIUM);
     CHECK_OK(finalize(me));
-    /* The last of these is for one that a link had taken, and still held when its peer left. */
     for (int i = 0; i < FLOOD; i++)
-        CHECK(sends[i].status == 0 || sends[i].status == -ECANCELED ||
-              sends[i].status == -ESHUTDOWN);
+        CHECK(sends[i].status == 0 || sends[i].status == -ECANCELED);
 }
 
 CONFORMANCE(finalize, leaves_no_descriptor_mapping_or_thread, .actors = 3, .loops = 2,
