@@ -11,13 +11,19 @@
 
 #include "runtime/descriptor.h"
 
-/* A wait often ends soon, so the set is looked at with gaps that grow to this many rounds. After
- * that it is left to the loop's watch. */
-enum { LONGEST_GAP = 64 };
+/* A wait often ends soon, so the set is looked at with gaps that grow until they last about this
+ * long. They are counted in rounds, which spares most rounds the clock. */
+#define LONGEST_GAP (100 * MICROSECOND)
+
+enum { TURNS_PER_ROUND = 16 };
 
 struct conduits {
     struct source source;
     unsigned gap, skipped;
+    int64_t last_look;
+    uint32_t round; /* in which `turns` were taken */
+    unsigned turns;
+    struct list deferred;
     struct watch watch;
     leat_loop *loop;
     int epoll_fd; /* negative until needed */
@@ -32,6 +38,13 @@ static struct conduit *find(const struct conduits *set, int fd)
 
 /* ---- Waiting ---- */
 
+static void serve(struct conduit *conduit)
+{
+    conduit_hold(conduit);
+    conduit->ready(conduit);
+    conduit_put(conduit);
+}
+
 static int look(struct conduits *set, int budget)
 {
     struct epoll_event events[LOOP_BUDGET];
@@ -39,11 +52,8 @@ static int look(struct conduits *set, int budget)
 
     for (int i = 0; i < count; i++) {
         struct conduit *conduit = find(set, events[i].data.fd);
-        if (conduit && conduit->ready) {
-            conduit_hold(conduit);
-            conduit->ready(conduit);
-            conduit_put(conduit);
-        }
+        if (conduit && conduit->ready)
+            serve(conduit);
     }
     return count > 0 ? count : 0;
 }
@@ -79,33 +89,65 @@ static int control(struct conduits *set, int change, int fd, uint32_t events)
 int conduit_wait(struct conduit *conduit, uint32_t events, void (*ready)(struct conduit *conduit))
 {
     struct conduits *set = conduit->set;
-    int status = control(set, conduit->ready ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, conduit->fd, events);
+    int status =
+        control(set, conduit->in_epoll ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, conduit->fd, events);
 
     if (status < 0)
         return status == -ENOENT ? -EBADF : status; /* the number names something else now */
-    set->waiting += !conduit->ready;
+    set->waiting += !conduit->in_epoll;
     set->gap = 0;
+    conduit->in_epoll = true;
     conduit->ready = ready;
     return 0;
 }
 
+bool conduit_take_turn(struct conduit *conduit, void (*ready)(struct conduit *conduit))
+{
+    struct conduits *set = conduit->set;
+
+    if (set->round != set->loop->round) {
+        set->round = set->loop->round;
+        set->turns = 0;
+    }
+    if (set->turns < TURNS_PER_ROUND) {
+        set->turns++;
+        return true;
+    }
+    conduit->ready = ready;
+    list_remove(&conduit->in_deferred);
+    list_append(&set->deferred, &conduit->in_deferred);
+    return false;
+}
+
 /* ---- The set as a source ---- */
+
+static int serve_deferred(struct conduits *set, int budget)
+{
+    int did = 0;
+
+    for (struct list *node; did < budget && (node = list_pop(&set->deferred)); did++)
+        serve(CONTAINER_OF(node, struct conduit, in_deferred));
+    return did;
+}
 
 static int conduits_poll(struct source *source, int budget)
 {
     struct conduits *set = CONTAINER_OF(source, struct conduits, source);
+    int did = serve_deferred(set, budget);
 
-    if (likely(!set->waiting || set->gap >= LONGEST_GAP || set->skipped++ < set->gap))
-        return 0;
+    if (likely(!set->waiting || set->skipped++ < set->gap) || did == budget)
+        return did;
+
+    int64_t now = clock_now();
+    set->gap = now - set->last_look < LONGEST_GAP ? set->gap + set->gap / 8 + 1 : set->gap / 2;
+    set->last_look = now;
     set->skipped = 0;
-    set->gap++;
-    return look(set, budget);
+    return did + look(set, budget - did);
 }
 
 static bool conduits_arm(struct source *source)
 {
-    (void)source;
-    return true;
+    return list_empty(&CONTAINER_OF(source, struct conduits, source)->deferred);
 }
 
 static void conduits_destroy(struct source *source)
@@ -132,6 +174,7 @@ static struct conduits *conduits_of(leat_loop *loop)
     struct conduits *set = malloc(sizeof *set);
     if (set) {
         *set = (struct conduits){.watch.ready = on_readable, .loop = loop, .epoll_fd = -1};
+        list_init(&set->deferred);
         source_add(loop, &set->source, &conduits_ops);
     }
     return set;
@@ -197,6 +240,7 @@ static int create(struct conduits *set, int fd)
     *conduit = (struct conduit){.fd = fd, .kind = (enum conduit_kind)kind, .set = set};
     list_init(&conduit->queues[0]);
     list_init(&conduit->queues[1]);
+    list_init(&conduit->in_deferred);
     set->by_number[fd] = conduit;
     return 0;
 }
@@ -224,7 +268,8 @@ void conduit_put(struct conduit *conduit)
 
     if (--conduit->users)
         return;
-    if (conduit->ready) {
+    list_remove(&conduit->in_deferred);
+    if (conduit->in_epoll) {
         control(set, EPOLL_CTL_DEL, conduit->fd, 0);
         set->waiting--;
     }

@@ -16,6 +16,8 @@ struct conduit {
     struct conduits *set;
     size_t users;
     void (*ready)(struct conduit *conduit); /* NULL until it first waits */
+    bool in_epoll;
+    struct list in_deferred;
 };
 
 /* Finds or makes the descriptor's conduit. Each success, and each hold, needs a conduit_put. */
@@ -30,5 +32,8 @@ static inline void conduit_hold(struct conduit *conduit)
 /* Has `ready` run once, in a round, when the stream has one of the EPOLL* events, an error or a
  * hang-up. It replaces an earlier wait. `ready` must not run users' code. */
 int conduit_wait(struct conduit *conduit, uint32_t events, void (*ready)(struct conduit *conduit));
+
+/* True for the first few calls in a round. After those, `ready` runs in the next round instead. */
+bool conduit_take_turn(struct conduit *conduit, void (*ready)(struct conduit *conduit));
 
 #endif

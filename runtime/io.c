@@ -138,13 +138,19 @@ static void on_stream_ready(struct conduit *conduit)
         serve_stream(conduit, status);
 }
 
+/* A coroutine whose stream is always ready would otherwise never let the loop run. */
+static bool may_try_now(struct conduit *conduit)
+{
+    return !this_thread.coroutine || conduit_take_turn(conduit, on_stream_ready);
+}
+
 static void start_on_stream(struct future *future)
 {
     const struct io *io = io_of(future);
 
     if (io->verb == FILE_READ && io->length == 0) {
         end(future, 0);
-    } else if (first_in(queue_of(io)) == future) {
+    } else if (first_in(queue_of(io)) == future && may_try_now(io->conduit)) {
         int status = try_stream(future);
         int refusal = status == LEAT_PENDING ? wait_for_stream(io->conduit) : 0;
         if (status != LEAT_PENDING || refusal < 0)

@@ -87,6 +87,7 @@ static void on_thread(uv_work_t *request)
     struct work *work = CONTAINER_OF(request, struct work, request);
 
     work->result = work->run(work);
+    uv_source_nudge(request->loop);
 }
 
 static void on_done(uv_work_t *request, int status)

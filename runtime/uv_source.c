@@ -16,6 +16,7 @@ struct uv_source {
     struct source source;
     unsigned gap, skipped;
     bool due;
+    _Atomic bool nudged;
     int did;
     leat_loop *loop;
     struct watch watch;
@@ -42,6 +43,11 @@ void uv_source_touch(uv_loop_t *uv)
     source_of(uv)->gap = 0;
 }
 
+void uv_source_nudge(uv_loop_t *uv)
+{
+    store_relaxed(&source_of(uv)->nudged, true);
+}
+
 void uv_source_count(uv_loop_t *uv)
 {
     source_of(uv)->did++;
@@ -62,6 +68,10 @@ static int uv_source_poll(struct source *base, int budget)
 {
     struct uv_source *source = CONTAINER_OF(base, struct uv_source, source);
 
+    if (unlikely(load_relaxed(&source->nudged))) {
+        store_relaxed(&source->nudged, false);
+        source->gap = 0;
+    }
     if (likely(!source->due && (source->gap >= LONGEST_GAP || source->skipped++ < source->gap)))
         return 0;
     source->due = false;

@@ -15,6 +15,9 @@ int uv_source_get(leat_loop *loop, uv_loop_t **uv);
  * runs, and for a while afterwards it is run often. */
 void uv_source_touch(uv_loop_t *uv);
 
+/* For another thread that is about to wake libuv: has it run often for a while. */
+void uv_source_nudge(uv_loop_t *uv);
+
 /* For a callback: counts it as work that the round has done. */
 void uv_source_count(uv_loop_t *uv);
 

@@ -178,3 +178,34 @@ void free_pool(void)
     for (int i = 0; i < POOL_THREADS; i++)
         require_eq(leat_await(&occupiers[i]), 0);
 }
+
+static void busy_round(void)
+{
+    leat_future call;
+
+    leat_submit(loop, call_returning(&call, 0));
+    while (leat_test(&call) == LEAT_PENDING)
+        leat_poll(loop, 0);
+}
+
+static bool ends_between_ticks(leat_future *f, void (*release)(void *arg), void *arg)
+{
+    uint64_t before, after;
+
+    leat_submit(loop, f);
+    for (int i = 0; i < 40000; i++)
+        busy_round();
+    require_eq(leat_counter(loop, "loop.kernel_polls", &before), 0);
+    release(arg);
+    while (leat_test(f) == LEAT_PENDING)
+        busy_round();
+    require_eq(leat_counter(loop, "loop.kernel_polls", &after), 0);
+    require_eq(f->status, 0);
+    return after == before;
+}
+
+void require_end_between_ticks(leat_future *f, void (*release)(void *arg), void *arg)
+{
+    for (int tries = 1; !ends_between_ticks(f, release, arg); tries++)
+        require(tries < 200);
+}

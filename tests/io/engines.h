@@ -51,6 +51,10 @@ int64_t outcome(leat_future *f);
 int64_t read_now(int fd, void *data, size_t length, int64_t offset);
 int64_t write_now(int fd, const void *data, size_t length, int64_t offset);
 
+/* On a loop that is never idle, lets the future wait long and then calls `release`. In one of many
+ * tries it must end before the loop next looks at its descriptors. */
+void require_end_between_ticks(leat_future *f, void (*release)(void *arg), void *arg);
+
 /* Keeps every thread of libuv's pool busy between the two calls. */
 void occupy_pool(void);
 void free_pool(void);

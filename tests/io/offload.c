@@ -39,6 +39,29 @@ EngineTest(offload, gives_its_result_as_a_body_does)
     require_error("offload: the function is NULL");
 }
 
+static int wait_for_own_leave(void *arg)
+{
+    (void)arg;
+    while (!atomic_exchange(&may_end, false))
+        nap(100 * US);
+    return 0;
+}
+
+static void let_it_end(void *arg)
+{
+    (void)arg;
+    may_end = true;
+    while (may_end)
+        nap(100 * US);
+}
+
+EngineTest(offload, that_takes_long_does_not_wait_for_a_busy_loops_tick)
+{
+    leat_future f;
+
+    require_end_between_ticks(leat_prep_offload(&f, wait_for_own_leave, NULL), let_it_end, NULL);
+}
+
 EngineTest(offload, leaves_the_loop_free_and_cannot_be_cancelled_once_begun)
 {
     leat_future f, timer;

@@ -289,6 +289,64 @@ EngineTest(streams, are_noticed_by_a_busy_loop_and_by_an_armed_one)
     require_eq(leat_test(&f), 0);
 }
 
+static void write_a_byte(void *stream)
+{
+    require_eq(write(((struct stream *)stream)->out, "a", 1), 1);
+}
+
+EngineTest(streams, that_have_long_been_quiet_do_not_wait_for_a_busy_loops_tick)
+{
+    struct stream stream = new_stream(PIPE);
+    leat_future f;
+
+    require_end_between_ticks(leat_prep_read(&f, stream.in, buffer, 1, -1), write_a_byte, &stream);
+}
+
+static int read_beside_other_work(leat_loop *own, void *stream)
+{
+    leat_future other;
+
+    for (int i = 0; i < 1000; i++) {
+        if (i % 100 == 0)
+            leat_submit(own, call_returning(&other, 0));
+        require_eq(read_now(((struct stream *)stream)->in, buffer + i, 1, -1), 1);
+        require(i % 100 < 99 || leat_test(&other) == 0);
+    }
+    return 0;
+}
+
+EngineTest(streams, that_are_always_ready_do_not_let_a_coroutine_starve_the_loop)
+{
+    struct stream stream = new_stream(PIPE);
+    leat_future f;
+
+    require_eq(write(stream.out, pattern(), 1000), 1000);
+    require_eq(run(leat_prep_coroutine(&f, read_beside_other_work, &stream)), 0);
+    require(memcmp(buffer, pattern(), 1000) == 0);
+}
+
+static int write_many_and_cancel_the_first_delayed(leat_loop *own, void *stream)
+{
+    static leat_future f[100];
+    int first = 0;
+
+    for (int i = 0; i < 100; i++)
+        leat_submit(own, leat_prep_write(&f[i], ((struct stream *)stream)->out, "a", 1, -1));
+    while (first < 99 && leat_test(&f[first]) == 0)
+        first++;
+    require(first > 0 && leat_cancel(&f[first]) == 0);
+    return leat_await(&f[99]);
+}
+
+EngineTest(streams, go_on_when_a_coroutines_delayed_write_is_cancelled)
+{
+    struct stream stream = new_stream(PIPE);
+    leat_future f;
+
+    require_eq(run(leat_prep_coroutine(&f, write_many_and_cancel_the_first_delayed, &stream)), 0);
+    require_eq(read(stream.in, buffer, 200), 99);
+}
+
 EngineTest(streams, that_are_closed_too_early_can_still_be_cancelled)
 {
     struct stream stream = new_stream(PIPE);
