@@ -95,6 +95,9 @@ int pmix_library_connect(struct placement *placement)
     int64_t local_rank = get_number(self.rank, PMIX_LOCAL_RANK);
     if (ranks <= self.rank || ranks > LEAT_MAX_RANKS) {
         pmix_library_disconnect();
+        if (ranks < 0)
+            return error_set(-EINVAL, "PMIx gives no job size, as happens once an earlier program "
+                                      "has been this rank; launch each program on its own");
         return error_set(-EINVAL, "PMIx says rank %u of %lld, which cannot be", self.rank,
                          (long long)ranks);
     }

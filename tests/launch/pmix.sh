@@ -87,6 +87,14 @@ test_a_ranks_children_are_not_that_rank() {
     [[ $output =~ PMIx\ +available ]] || fail "$output"
 }
 
+test_a_second_program_on_a_rank_is_told_why_it_cannot_join() {
+    [[ $("$open_mpirun" --version) == *") 4."* ]] || skip "only Open MPI 4 is known to refuse it"
+    # shellcheck disable=SC2016 # for the ranks' shells
+    fails open_mpi -n 2 sh -c 'hello && touch $PMIX_RANK &&
+        until [ -e 0 ] && [ -e 1 ]; do sleep 0.05; done && hello'
+    expect_in "$output" "launch each program on its own"
+}
+
 test_no_thread_takes_the_programs_signals() {
     succeeds open_mpi -n 2 pmix-rank signals
 }
