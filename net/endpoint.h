@@ -24,7 +24,7 @@ struct endpoint {
     struct list controls;
     struct list streams;
     struct task_queue leaving; /* futures that end when the link stops holding */
-    uint64_t lender;           /* the last transfer to lend the link its bytes */
+    uint64_t lender;           /* the transfer whose bytes the link is holding, or 0 */
     uint64_t tickets_used[LINK_TICKETS / 64];
 
     /* As a receiver. */

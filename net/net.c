@@ -95,6 +95,14 @@ void net_hang_up(struct net *net)
         endpoint_fail(endpoint_at(node), -ESHUTDOWN, NULL);
 }
 
+bool net_is_closing(const struct net *net)
+{
+    for (int i = 0; i < net->transport_count; i++)
+        if (net->transports[i]->closing)
+            return true;
+    return false;
+}
+
 void net_close(struct net *net)
 {
     LIST_FOR_EACH (node, &net->endpoints)

@@ -73,6 +73,9 @@ bool net_is_at_rest(const struct net *net);
 /* Gives up on every peer, which ends all that is still in flight in the next round. */
 void net_hang_up(struct net *net);
 
+/* Whether a transport is still seeing a link out. */
+bool net_is_closing(const struct net *net);
+
 /* After net_hang_up and the rounds that follow from it. */
 void net_close(struct net *net);
 

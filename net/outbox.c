@@ -35,6 +35,7 @@ static struct future *pop_leaving(struct endpoint *endpoint)
 
 void endpoint_drained(struct endpoint *endpoint)
 {
+    endpoint->lender = 0;
     for (struct future *future; (future = pop_leaving(endpoint));)
         future_end(future, future->result, NULL);
 }

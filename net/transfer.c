@@ -146,7 +146,7 @@ size_t transfer_lend(struct transfer *transfer, enum frame_type type, uint64_t w
     if (!(link->ops->lend ? link->ops->lend : link->ops->send)(link, frame,
                                                                transfer->local + transfer->moved))
         return 0;
-    endpoint->lender = transfer->number;
+    endpoint->lender = link->holding ? transfer->number : 0;
     transfer->moved += frame.length;
     return frame.length;
 }

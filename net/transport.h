@@ -55,6 +55,7 @@ struct link {
 /* A transport's state for one loop. */
 struct transport {
     const struct transport_ops *ops;
+    unsigned closing; /* disconnected links that it still has work for; it is closed only at 0 */
 };
 
 /* What a transport may know of the loop that it serves. */

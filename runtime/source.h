@@ -15,6 +15,8 @@ struct source_ops {
     bool (*arm)(struct source *source);
     /* Optional. Follows arming, whatever came of it, before the next poll. */
     void (*disarm)(struct source *source);
+    /* Optional. The holder is about to give up the loop. */
+    void (*leave)(struct source *source);
     /* Optional. Called for a source that is still there when its loop is destroyed. */
     void (*destroy)(struct source *source);
 };

@@ -61,6 +61,9 @@ static void let_go(leat_loop *loop)
 {
     leat_loop **link = &this_thread.held;
 
+    for (struct source *source = loop->sources; source; source = source->next)
+        if (source->ops->leave)
+            source->ops->leave(source);
     while (*link != loop)
         link = &(*link)->next_held;
     *link = loop->next_held;

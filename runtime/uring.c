@@ -111,13 +111,12 @@ void uring_cancel(struct uring *uring, struct uring_request *request)
     push(uring, &entry, NULL);
 }
 
-static COLD void take_over(struct uring *uring)
+void uring_cancel_waits(struct uring *uring)
 {
     struct list kept;
 
     /* A refused flush moves requests off the list, so it cannot be walked in place. */
     list_init(&kept);
-    uring->submitter = &this_thread;
     for (struct list *node; (node = list_pop(&uring->requests));) {
         struct uring_request *request = CONTAINER_OF(node, struct uring_request, node);
         list_append(&kept, node);
@@ -126,6 +125,12 @@ static COLD void take_over(struct uring *uring)
     }
     for (struct list *node; (node = list_pop(&kept));)
         list_append(&uring->requests, node);
+}
+
+static COLD void take_over(struct uring *uring)
+{
+    uring->submitter = &this_thread;
+    uring_cancel_waits(uring);
 }
 
 void uring_queue(struct uring *uring, struct uring_request *request,

@@ -16,7 +16,7 @@ struct uring_request {
      * IORING_CQE_F_MORE, the request may be freed or prepared again. */
     void (*done)(struct uring_request *request, int result, unsigned flags);
     /* It waits for a descriptor, perhaps for ever. Such a request is cancelled when another thread
-     * takes the loop, so that it does not depend on one that may be busy. */
+     * takes the loop, so that it depends on the old one only once more. */
     bool waits;
     struct list node;
 };
@@ -37,6 +37,9 @@ void uring_queue(struct uring *uring, struct uring_request *request,
 
 /* Likewise. The request still ends by its own last completion, whatever comes of this. */
 void uring_cancel(struct uring *uring, struct uring_request *request);
+
+/* The same for every request that `waits`. */
+void uring_cancel_waits(struct uring *uring);
 
 /* Hands the kernel what has been queued. It runs no `done`. */
 void uring_flush(struct uring *uring);

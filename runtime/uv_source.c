@@ -1,5 +1,5 @@
-/* Running libuv costs a system call, so it is run ever less often while it finds nothing to do, and
- * in the end only when the loop sees its descriptor fire. */
+/* Running libuv costs a system call, so it is run ever less often while it finds nothing to do, or
+ * when the loop sees its descriptor fire. */
 #include "runtime/uv_source.h"
 
 #include <errno.h>
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Each run that finds nothing waits one more round than the last, up to this many. */
+/* Each run that finds nothing waits one more poll than the last. At this many, the source rests. */
 enum { LONGEST_GAP = 256 };
 /* What uv_loop_init opens. It aborts if the first two of them cannot be had. */
 enum { UV_DESCRIPTORS = 6 };
@@ -72,7 +72,7 @@ static int uv_source_poll(struct source *base, int budget)
         store_relaxed(&source->nudged, false);
         source->gap = 0;
     }
-    if (likely(!source->due && (source->gap >= LONGEST_GAP || source->skipped++ < source->gap)))
+    if (likely(!source->due && source->skipped++ < source->gap))
         return 0;
     source->due = false;
     source->skipped = 0;

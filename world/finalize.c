@@ -32,7 +32,7 @@ static bool has_seen_no_death(const leat_loop *loop)
 
 static bool is_empty(const leat_loop *loop)
 {
-    return !loop->ready.count && !leat_pending(loop);
+    return !loop->ready.count && !leat_pending(loop) && !net_is_closing(loop->net);
 }
 
 static bool meeting_is_over(void *arg)

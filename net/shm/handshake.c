@@ -2,6 +2,7 @@
  * names, so there is nothing to leave behind. Only the same user's processes are spoken to. */
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -16,6 +17,7 @@
 
 #define DIAL_RETRY (2 * MILLISECOND)
 #define SHORTAGE_RETRY (50 * MILLISECOND)
+#define SHORTAGE_PATIENCE (5 * SECOND)
 #define HELLO_PATIENCE (10 * SECOND)
 
 enum { HANG_UP_TRIES = 12 };
@@ -26,6 +28,7 @@ struct visitor {
     int socket;
     pid_t pid;
     bool watched;
+    int64_t short_since;
     struct watch watch;
     struct timer timer;
 };
@@ -73,6 +76,19 @@ static void warn_of_shortage(struct shm *shm, int status)
     shm->warned = shm->short_now = true;
 }
 
+/* A shortage may pass. If it does not, the peers that it keeps waiting are turned away. `since` is
+ * 0 at first. */
+static bool is_out_of_patience(struct shm *shm, int64_t *since, int status)
+{
+    if (!*since)
+        *since = clock_now();
+    if (clock_now() - *since < SHORTAGE_PATIENCE)
+        return false;
+    log_write(&shm->loop->log, LOG_ERROR, "turned away a peer: %s", leat_strerror(status));
+    shm->turned_away = status;
+    return true;
+}
+
 /* ---- Deaths ---- */
 
 /* What the peer sent before it died must still arrive, even if its hello has not been read yet, or
@@ -86,7 +102,9 @@ static void on_hang_up(struct timer *timer)
     if (!link->in.ring && link->shm->short_now && link->hang_ups++ < HANG_UP_TRIES)
         timer_start(&link->shm->loop->timers, timer, clock_after(SHORTAGE_RETRY), on_hang_up);
     else
-        endpoint_fail(link->link.endpoint, -ECONNRESET, NULL);
+        endpoint_fail(
+            link->link.endpoint,
+            !link->in.ring && link->shm->turned_away ? link->shm->turned_away : -ECONNRESET, NULL);
 }
 
 /* By a timer, since a link that is being dialled has no endpoint yet. */
@@ -319,7 +337,7 @@ static void greet(struct visitor *visitor, bool last_chance)
 
     if (status == -EAGAIN && !last_chance)
         return;
-    if (is_shortage(status)) {
+    if (is_shortage(status) && !is_out_of_patience(shm, &visitor->short_since, status)) {
         /* Unwatched, or the unread hello would keep the loop awake. */
         warn_of_shortage(shm, status);
         stop_watching(visitor);
@@ -373,7 +391,14 @@ static void accept_all(struct shm *shm)
 
     for (int count = 0; status == 0 && count <= SOMAXCONN; count++)
         status = accept_one(shm);
-    if (is_shortage(status) && !timer_running(&shm->listener_pause)) {
+    if (!is_shortage(status) || poll(&(struct pollfd){shm->listener, POLLIN, 0}, 1, 0) != 1) {
+        shm->short_since = 0;
+    } else if (is_out_of_patience(shm, &shm->short_since, status)) {
+        /* The one way to empty the backlog that takes no descriptor. */
+        timer_stop(&shm->loop->timers, &shm->listener_pause);
+        close_socket(shm, &shm->listener, &shm->listener_watch);
+        shm_listen(shm);
+    } else if (!timer_running(&shm->listener_pause)) {
         warn_of_shortage(shm, status);
         watch_remove(shm->loop, shm->listener, &shm->listener_watch);
         timer_start(&shm->loop->timers, &shm->listener_pause, clock_after(SHORTAGE_RETRY),
@@ -398,6 +423,7 @@ int shm_listen(struct shm *shm)
     struct sockaddr_un name;
     socklen_t length = name_listener(&name, &shm->station->job->self.identity, shm->station->peer);
 
+    shm->short_since = 0;
     shm->user = geteuid();
     shm->listener_watch.ready = on_listener;
     shm->listener = open_socket();
@@ -409,7 +435,7 @@ int shm_listen(struct shm *shm)
                      ? -errno
                      : watch_add(shm->loop, shm->listener, &shm->listener_watch);
     if (status < 0)
-        descriptor_close(shm->listener);
+        close_socket(shm, &shm->listener, &shm->listener_watch);
     return status;
 }
 

@@ -36,6 +36,8 @@ struct shm {
     struct timer listener_pause;
     struct list visitors;   /* connections that have not said who they are */
     bool warned, short_now; /* of descriptors or memory */
+    int64_t short_since;    /* with a connection waiting; or 0 */
+    int turned_away;        /* the shortage for which a peer has been; or 0 */
 };
 
 struct shm_link {

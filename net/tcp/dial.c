@@ -15,7 +15,9 @@
 /* A refusal most likely means a death, so the other addresses get only this long to connect. */
 #define AFTER_REFUSAL (500 * MILLISECOND)
 
-enum { TRIES = 3, MOST_GREETED = 2 };
+/* A connection that was dropped may have been too slow with its hello, and then counts for less. */
+enum { FAILURE = 16, SLOW_FAILURE = 1, MOST_FAILURES = 3 * FAILURE };
+enum { MOST_GREETED = 2 };
 
 enum route_state { WAITING, CONNECTING, GREETED, SPENT };
 
@@ -126,9 +128,11 @@ static void fail_route(struct route *route, int status, bool for_good)
     } else if (is_shortage(status) && !dial->refused_at) {
         settle(dial, status, NULL);
     }
+    int weight = status == -ECONNRESET && !route->prompt ? SLOW_FAILURE : FAILURE;
     /* A link that is down may come up again, and knocking decides when to give up on it. */
-    bool hopeful = error_is_silence(-status) ? !dial->refused_at
-                                             : status != -ECONNREFUSED && ++route->failures < TRIES;
+    bool hopeful = error_is_silence(-status)
+                       ? !dial->refused_at
+                       : status != -ECONNREFUSED && (route->failures += weight) < MOST_FAILURES;
     if (hopeful && !for_good)
         pause_route(route);
     else
@@ -153,8 +157,6 @@ static void say_hello(struct route *route)
     }
     if (status == 0)
         route->state = GREETED;
-    else if (status == -ECONNRESET && !route->prompt)
-        pause_route(route);
     else
         fail_route(route, status, false);
 }
@@ -169,12 +171,12 @@ static bool read_answer(struct route *route)
 
     if (status == -EAGAIN)
         return false;
-    if (status < 0 && route->prompt) {
+    if (status < 0) {
         fail_route(route, status, false);
-    } else if (status == 0 && !greeting_answers(&answer, link->tcp->station->peer, link->peer,
-                                                dial->identity.name)) {
+    } else if (!greeting_answers(&answer, link->tcp->station->peer, link->peer,
+                                 dial->identity.name)) {
         fail_route(route, -EPROTO, true);
-    } else if (status < 0 || answer.kind == GREETING_CROSSED) {
+    } else if (answer.kind == GREETING_CROSSED) {
         pause_route(route);
     } else if (answer.kind == GREETING_FULL) {
         give_up(

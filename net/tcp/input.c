@@ -127,6 +127,7 @@ static void hand_to_engine(struct tcp_link *link)
     if (is_quick(link))
         link->tcp->streak = 0;
     list_remove(&link->in.node);
+    tcp_follow_engine(link);
     link->channel->ops->await_input(link->channel, !link->in.bulk);
 }
 
@@ -219,7 +220,8 @@ static bool tcp_arm(struct source *source)
     return list_empty(&tcp->reading);
 }
 
-const struct source_ops tcp_source_ops = {.poll = tcp_poll, .arm = tcp_arm};
+const struct source_ops tcp_source_ops = {
+    .poll = tcp_poll, .arm = tcp_arm, .leave = tcp_leave_ring};
 
 void tcp_refresh(struct link *base)
 {

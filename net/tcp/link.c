@@ -1,18 +1,12 @@
 /* A link's life: getting its socket, watching that for signs of life, and closing it. */
 #include <errno.h>
-#include <poll.h>
+
 #include <stdlib.h>
 
 #include "net/tcp/state.h"
 #include "runtime/descriptor.h"
-
-/* Enough for a segment to be sent again four times. */
-#define LINGER (4 * SECOND)
-
-struct lingerer {
-    struct list node;
-    int socket;
-};
+#include "runtime/uring.h"
+#include "runtime/uv_source.h"
 
 static const struct channel_events events = {
     .readable = tcp_on_readable,
@@ -65,13 +59,10 @@ void tcp_lose(struct tcp_link *link, int error)
 
     link->lost = true;
     if (error == EFAULT)
-        endpoint_fail(endpoint, -EFAULT,
-                      "a buffer that this loop was to move to or from the peer is not mapped, or "
-                      "not writable, so their connection is lost");
-    else if (link->silent || error_is_silence(error))
-        endpoint_fail(endpoint, -ECONNRESET, CAUSE_SILENCE);
+        endpoint_fail(endpoint, -EFAULT, "a buffer of a transfer with the peer is not mapped");
     else
-        endpoint_fail(endpoint, -ECONNRESET, NULL);
+        endpoint_fail(endpoint, -ECONNRESET,
+                      link->silent || error_is_silence(error) ? CAUSE_SILENCE : NULL);
 }
 
 static void check_up(struct timer *timer)
@@ -98,21 +89,58 @@ static void end_dial(struct tcp_link *link)
     link->dial = NULL;
 }
 
+static int open_channel(struct tcp_link *link)
+{
+    struct tcp *tcp = link->tcp;
+    int status = tcp->uring ? channel_open_uring(tcp->uring, link->socket, &link->channel)
+                            : channel_open_uv(tcp->loop, link->socket, &link->channel);
+
+    if (status < 0)
+        return status;
+    link->channel->events = &events;
+    link->channel->owner = link;
+    link->on_ring = tcp->uring;
+    return 0;
+}
+
+/* Even to cancel a wait on the ring takes the thread that began it, which may be busy for long. */
+void tcp_leave_ring(struct source *source)
+{
+    struct tcp *tcp = CONTAINER_OF(source, struct tcp, source);
+    uv_loop_t *uv;
+
+    if (!tcp->uring || tcp->loop->settings->io == IO_URING || list_empty(&tcp->links) ||
+        uv_source_get(tcp->loop, &uv) < 0)
+        return;
+    uring_cancel_waits(tcp->uring);
+    uring_flush(tcp->uring);
+    tcp->uring = NULL;
+}
+
+void tcp_follow_engine(struct tcp_link *link)
+{
+    struct channel *old = link->channel;
+
+    if (link->on_ring && !link->tcp->uring && open_channel(link) == 0) {
+        old->ops->close(old);
+        if (link->out.blocked)
+            link->channel->ops->await_room(link->channel);
+    }
+}
+
 void tcp_establish(struct tcp_link *link, int socket, const struct greeting *theirs)
 {
     struct tcp *tcp = link->tcp;
     int64_t timeout = tcp_timeout(tcp), their_timeout = theirs->timeout * MILLISECOND;
-    int status = tcp->uring ? channel_open_uring(tcp->uring, socket, &link->channel)
-                            : channel_open_uv(tcp->loop, socket, &link->channel);
 
     end_dial(link);
     link->socket = socket;
+
+    int status = open_channel(link);
     if (status < 0) {
         endpoint_fail(link->link.endpoint, status, NULL);
         return;
     }
-    link->channel->events = &events;
-    link->channel->owner = link;
     link->link.tentative = false;
     /* A dialler probes by its own timeout until it has read the welcome. */
     link->timeout =
@@ -126,20 +154,6 @@ void tcp_establish(struct tcp_link *link, int socket, const struct greeting *the
     tcp_on_writable(link);
 }
 
-/* Closing a socket to which the peer then writes resets it, and drops what had not yet arrived. */
-static void close_gently(struct tcp *tcp, int socket)
-{
-    struct lingerer *lingerer = socket_is_delivered(socket) ? NULL : malloc(sizeof *lingerer);
-
-    shutdown(socket, SHUT_WR);
-    if (!lingerer) {
-        descriptor_close(socket);
-        return;
-    }
-    lingerer->socket = socket;
-    list_append(&tcp->lingering, &lingerer->node);
-}
-
 void tcp_disconnect(struct link *base)
 {
     struct tcp_link *link = tcp_link_of(base);
@@ -150,36 +164,9 @@ void tcp_disconnect(struct link *base)
     if (link->channel)
         link->channel->ops->close(link->channel);
     if (link->socket >= 0 && !link->lost)
-        close_gently(link->tcp, link->socket);
+        tcp_close_gently(link->tcp, link->socket);
     else
         descriptor_close(link->socket);
     list_remove(&link->node);
     free(link);
-}
-
-/* The peer may be lingering too, so what it sends is read and dropped. Once it has closed its own
- * end, it wants no more. */
-static bool linger_is_over(int socket)
-{
-    ssize_t dropped = recv(socket, NULL, INT32_MAX, MSG_TRUNC);
-
-    return dropped == 0 || (dropped < 0 && errno != EAGAIN) || socket_is_delivered(socket);
-}
-
-void tcp_linger(struct tcp *tcp)
-{
-    int64_t deadline = clock_after(LINGER);
-
-    while (!list_empty(&tcp->lingering)) {
-        LIST_FOR_EACH (node, &tcp->lingering) {
-            struct lingerer *lingerer = CONTAINER_OF(node, struct lingerer, node);
-            if (!linger_is_over(lingerer->socket) && clock_now() < deadline)
-                continue;
-            list_remove(node);
-            descriptor_close(lingerer->socket);
-            free(lingerer);
-        }
-        if (!list_empty(&tcp->lingering))
-            poll(NULL, 0, 1);
-    }
 }

@@ -47,7 +47,7 @@ struct tcp {
     struct listener listener;
     struct list links;
     struct timer checkup;
-    struct list lingering; /* sockets of closed links, whose last bytes may not have arrived */
+
     char scratch[SCRATCH_SIZE];
 };
 
@@ -81,8 +81,9 @@ struct tcp_link {
     struct output out;
     struct pulse pulse;
     int64_t timeout; /* for that */
-    bool silent;     /* the peer's host has stopped answering */
-    bool lost;       /* nothing more can reach the peer */
+    bool on_ring;
+    bool silent; /* the peer's host has stopped answering */
+    bool lost;   /* nothing more can reach the peer */
     struct list node;
 };
 
@@ -107,8 +108,14 @@ struct greeting tcp_greeting(const struct tcp *tcp, enum greeting_kind kind, int
 void tcp_establish(struct tcp_link *link, int socket, const struct greeting *theirs);
 /* Reports what a system call on the socket gave, or 0 for its end of file. */
 void tcp_lose(struct tcp_link *link, int error);
-/* Gives the last bytes of closed links a moment to arrive, and closes their sockets. */
-void tcp_linger(struct tcp *tcp);
+/* A loop that may pass to another thread moves its links to libuv: each follows when it next has
+ * the socket to itself. */
+void tcp_leave_ring(struct source *source);
+void tcp_follow_engine(struct tcp_link *link);
+
+/* ---- linger.c ---- */
+
+void tcp_close_gently(struct tcp *tcp, int socket);
 
 /* ---- dial.c ---- */
 

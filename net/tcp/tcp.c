@@ -50,7 +50,6 @@ static int tcp_open(struct station *station, struct transport **transport)
     tcp->loop = station->loop;
     list_init(&tcp->reading);
     list_init(&tcp->links);
-    list_init(&tcp->lingering);
 
     int status = find_addresses(tcp);
     if (status < 0)
@@ -74,7 +73,6 @@ static void tcp_close(struct transport *transport)
     struct tcp *tcp = CONTAINER_OF(transport, struct tcp, transport);
 
     listener_close(tcp);
-    tcp_linger(tcp);
     timer_stop(&tcp->loop->timers, &tcp->checkup);
     source_remove(tcp->loop, &tcp->source);
     interfaces_free(&tcp->interfaces);

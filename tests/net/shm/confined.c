@@ -212,6 +212,24 @@ JOB_TEST(descriptors, a_receiver_without_enough_warns_sleeps_and_recovers, .fewe
     CHECK_EQ(counter(me, "net.peers_lost"), 0);
 }
 
+/* Actor 0 cannot accept, and actor 2 cannot take the descriptors that a hello brings. */
+JOB_TEST(descriptors, a_receiver_that_stays_without_enough_turns_its_peer_away, .actors = 4,
+         .needs = FORKED, .logged = true)
+{
+    bool sends = me->index % 2;
+
+    if (!sends)
+        limit_descriptors(me->index / 2);
+    meet(me);
+    if (sends)
+        CHECK_EQ(leat_send(me->loop, me->index - 1, 1, borrow(me, LONG), LONG), -ECONNRESET);
+    meet(me);
+    if (!sends)
+        unlimit_descriptors();
+    CHECK_EQ(log_count("turned away a peer: the process has no free descriptor"), 2);
+    CHECK_EQ(finalize(me), -ECONNABORTED);
+}
+
 JOB_TEST(descriptors, init_without_enough_fails_on_all_ranks_and_leaks_none, .actors = 2,
          .needs = FORKED, .bare = true)
 {
