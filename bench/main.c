@@ -41,6 +41,8 @@ static void begin(const struct session *session)
 
 static bool wants_memory(const struct options *options, const struct test *test, enum memory memory)
 {
+    if (test->run_alone)
+        return memory == (test->malloc_by_default ? MEMORY_MALLOC : MEMORY_POOL);
     if (options->memories != 0)
         return options->memories & 1U << memory;
     return memory == MEMORY_POOL || test->malloc_by_default;

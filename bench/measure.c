@@ -13,7 +13,7 @@ static size_t round_up(size_t size, size_t multiple)
     return (size + multiple - 1) / multiple * multiple;
 }
 
-static double now(void)
+double seconds_now(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -26,6 +26,12 @@ static int compare_times(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+double median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare_times);
+    return values[count / 2];
+}
+
 struct timing {
     double total, each;
 };
@@ -34,9 +40,9 @@ static struct timing timed_run(const struct test *test, struct trial *trial, uin
 {
     backend_send(TAG_CONTROL, &iterations, sizeof iterations);
     backend_recv(TAG_CONTROL, NULL, 0);
-    double start = now();
+    double start = seconds_now();
     uint64_t count = test->run(trial, iterations);
-    double total = now() - start;
+    double total = seconds_now() - start;
     return (struct timing){.total = total, .each = total / (double)count};
 }
 
@@ -67,8 +73,7 @@ static double lead(const struct test *test, struct trial *trial, double duration
 
     uint64_t no_more = 0;
     backend_send(TAG_CONTROL, &no_more, sizeof no_more);
-    qsort(times, SAMPLES, sizeof *times, compare_times);
-    return times[SAMPLES / 2];
+    return median(times, SAMPLES);
 }
 
 static void follow(const struct test *test, struct trial *trial)
@@ -90,9 +95,24 @@ static void checked_run(const struct test *test, struct trial *trial)
     trial->coverage = COVER_ENDS;
 }
 
+/* Rank 1 sleeps meanwhile. */
+static double measure_alone(const struct row *row, int rank, double duration)
+{
+    if (rank != 0) {
+        backend_recv(TAG_CONTROL, NULL, 0);
+        return 0;
+    }
+    double figure = row->test->run_alone(row->size, duration);
+    backend_send(TAG_CONTROL, NULL, 0);
+    return figure;
+}
+
 double measure(const struct row *row, int rank, double duration)
 {
     const struct test *test = row->test;
+    if (test->run_alone)
+        return measure_alone(row, rank, duration);
+
     struct trial trial = {
         .rank = rank,
         .size = row->size,

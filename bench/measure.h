@@ -12,7 +12,11 @@ struct row {
 };
 
 /* Collective. Spends about `duration` seconds on timed runs. On rank 0 it returns the seconds that
- * one message or step took in the median run. */
+ * one message or step took in the median run, or the figure of a test that runs alone. */
 double measure(const struct row *row, int rank, double duration);
+
+/* For the tests that time themselves. */
+double seconds_now(void);
+double median(double *values, size_t count); /* sorts them */
 
 #endif

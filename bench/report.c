@@ -7,13 +7,14 @@
 #include "bench/options.h"
 
 static const char *const unit_names[] = {
-    [UNIT_TIME] = "us",
-    [UNIT_RATE] = "M/s",
-    [UNIT_BANDWIDTH] = "GB/s",
+    [UNIT_TIME] = "us", [UNIT_RATE] = "M/s",  [UNIT_BANDWIDTH] = "GB/s",
+    [UNIT_RATIO] = "x", [UNIT_PERCENT] = "%",
 };
 
 static double in_unit(const struct row *row, double seconds)
 {
+    if (row->test->unit == UNIT_RATIO || row->test->unit == UNIT_PERCENT)
+        return seconds;
     if (row->test->unit == UNIT_RATE)
         return 1e-6 / seconds;
     if (row->test->unit == UNIT_BANDWIDTH)

@@ -12,7 +12,7 @@
 /* Tests number their own tags from TAG_DATA. MPI guarantees tags up to 32767. */
 enum { TAG_CONTROL, TAG_SIGNAL, TAG_DATA };
 
-enum unit { UNIT_TIME, UNIT_RATE, UNIT_BANDWIDTH };
+enum unit { UNIT_TIME, UNIT_RATE, UNIT_BANDWIDTH, UNIT_RATIO, UNIT_PERCENT };
 
 /* One rank's state while a test is measured at one size. */
 struct trial {
@@ -25,7 +25,7 @@ struct trial {
     enum coverage coverage;
 };
 
-enum { MAX_DEFAULT_SIZES = 3 };
+enum { MAX_DEFAULT_SIZES = 6 };
 
 struct test {
     const char *name;
@@ -37,8 +37,11 @@ struct test {
     /* Returns how many messages, or steps, the time is divided among. On rank 0 it returns only
      * when all of them have been delivered. */
     uint64_t (*run)(struct trial *trial, uint64_t iterations);
+    /* In place of those two, for a test that rank 0 runs alone and that times itself for about
+     * `duration` seconds. Returns a ratio, a percentage, or seconds for the other units. */
+    double (*run_alone)(size_t size, double duration);
     bool needs_region;
-    bool malloc_by_default; /* as well as pool memory */
+    bool malloc_by_default; /* as well as pool memory; instead of it for a test that runs alone */
 };
 
 extern const struct test latency_test, rate_test, bandwidth_test, get_test, halo_test, match_test;

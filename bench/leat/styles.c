@@ -1,6 +1,7 @@
 /* The ping-pong driven by callbacks and by a coroutine, to show what each costs over futures. */
 #include "bench/backend.h"
 #include "bench/kernels/latency.h"
+#include "bench/leat/memory.h"
 
 struct rally {
     struct trial *trial;
@@ -110,4 +111,4 @@ static const struct test coroutine_test = {
     .run = coroutine_run,
 };
 
-const struct test *const backend_tests[] = {&callback_test, &coroutine_test, NULL};
+const struct test *const backend_tests[] = {&callback_test, &coroutine_test, MEMORY_TESTS, NULL};
