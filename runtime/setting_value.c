@@ -90,7 +90,7 @@ static bool parse_quantity(const char *text, const struct unit *unit, uint64_t *
 
 static bool parse_bounded(const struct setting *setting, const char *text, uint64_t *value)
 {
-    const struct unit *units = setting->type == SETTING_SIZE ? size_units : time_units;
+    const struct unit *units = setting->type == SETTING_TIME ? time_units : size_units;
     uint64_t minimum, maximum;
 
     return parse_quantity(setting->minimum, units, &minimum) &&
@@ -118,6 +118,8 @@ bool setting_parse(const struct setting *setting, const char *text, uint64_t *va
     int index;
 
     switch (setting->type) {
+    case SETTING_COUNT:
+        return !strpbrk(text, ".bB") && parse_bounded(setting, text, value);
     case SETTING_SIZE:
     case SETTING_TIME:
         return parse_bounded(setting, text, value);
@@ -138,6 +140,9 @@ bool setting_parse(const struct setting *setting, const char *text, uint64_t *va
 void setting_describe(const struct setting *setting, char *text, size_t size)
 {
     switch (setting->type) {
+    case SETTING_COUNT:
+        snprintf(text, size, "a whole number from %s to %s", setting->minimum, setting->maximum);
+        break;
     case SETTING_SIZE:
         snprintf(text, size, "a size from %s to %s", setting->minimum, setting->maximum);
         break;

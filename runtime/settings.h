@@ -25,14 +25,21 @@ struct settings {
     uint64_t shm_ring_size;
 };
 
-enum setting_type { SETTING_SIZE, SETTING_TIME, SETTING_SWITCH, SETTING_CHOICE, SETTING_SET };
+enum setting_type {
+    SETTING_COUNT,
+    SETTING_SIZE,
+    SETTING_TIME,
+    SETTING_SWITCH,
+    SETTING_CHOICE,
+    SETTING_SET
+};
 
 struct setting {
     const char *name;
     enum setting_type type;
     size_t offset; /* in struct settings */
     const char *preset;
-    const char *minimum, *maximum; /* of a size or a time */
+    const char *minimum, *maximum; /* of a count, a size or a time */
     const char *words;             /* of a choice or a set, in the order of their values or bits */
     const char *meaning;
 };
