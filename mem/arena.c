@@ -9,6 +9,7 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "mem/pages.h"
 #include "runtime/descriptor.h"
 #include "runtime/error.h"
 
@@ -42,37 +43,66 @@ int shared_file_create(const char *name, uint64_t size)
     return fd;
 }
 
-static void *map_range(void *where, int flags, int fd, uint64_t offset, size_t size)
+/* A huge page can be mapped only where both the address and the offset are multiples of it. */
+static size_t alignment_of(size_t size)
 {
-    void *base = mmap(where, size, PROT_READ | PROT_WRITE, MAP_SHARED | flags, fd, (off_t)offset);
+    return size >= HUGE_PAGE ? HUGE_PAGE : SEGMENT_UNIT;
+}
 
-    if (base == MAP_FAILED)
+void *address_space_reserve(size_t size)
+{
+    size_t alignment = alignment_of(size);
+
+    size = round_up(size, (size_t)getpagesize());
+    char *area =
+        mmap(NULL, size + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (area == MAP_FAILED)
         return NULL;
+
+    size_t before = round_up((uintptr_t)area, alignment) - (uintptr_t)area;
+    if (before)
+        munmap(area, before);
+    munmap(area + before + size, alignment - before);
+    return area + before;
+}
+
+static void *map_range(int fd, uint64_t offset, size_t size)
+{
+    void *base = address_space_reserve(size);
+
+    if (!base)
+        return NULL;
+    if (mmap(base, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, (off_t)offset) ==
+        MAP_FAILED) {
+        munmap(base, size);
+        return NULL;
+    }
     madvise(base, size, MADV_DONTFORK);
     return base;
 }
 
 void *shared_file_map(int fd, size_t size)
 {
-    return map_range(NULL, 0, fd, 0, size);
+    return map_range(fd, 0, size);
 }
 
-/* No more than the machine has, so that an absurd request fails as it would with malloc. */
-static uint64_t arena_size(void)
+static uint64_t machine_size(void)
 {
     struct sysinfo info;
-    uint64_t size = UINT64_C(1) << 40, limit = file_size_limit();
 
-    if (sysinfo(&info) == 0)
-        size = ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
-    return (size < limit ? size : limit) & ~(uint64_t)(SEGMENT_UNIT - 1);
+    if (sysinfo(&info) < 0)
+        return UINT64_C(1) << 40;
+    return ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
 }
 
 int arena_open(struct arena *arena)
 {
     struct gap *all = malloc(sizeof *all);
 
-    arena->size = arena_size();
+    arena->machine_size = machine_size();
+    /* Twice that, for what blocks have to spare and never touch. */
+    arena->size =
+        min_size(2 * arena->machine_size, file_size_limit()) & ~(uint64_t)(SEGMENT_UNIT - 1);
     arena->fd = all ? shared_file_create("leat-pool", arena->size) : -ENOMEM;
     if (arena->fd < 0) {
         free(all);
@@ -100,13 +130,29 @@ static void drop_gap(struct gap *gap)
     free(gap);
 }
 
+/* Makes what lies before `offset` a gap of its own. */
+static bool split_gap(struct gap *gap, uint64_t offset)
+{
+    struct gap *front = malloc(sizeof *front);
+
+    if (!front)
+        return false;
+    *front = (struct gap){.offset = gap->offset, .size = offset - gap->offset};
+    list_append(&gap->node, &front->node);
+    gap->offset = offset;
+    gap->size -= front->size;
+    return true;
+}
+
 static bool take_range(struct arena *arena, size_t size, uint64_t *offset)
 {
     LIST_FOR_EACH (node, &arena->gaps) {
         struct gap *gap = CONTAINER_OF(node, struct gap, node);
-        if (gap->size < size)
+        *offset = round_up(gap->offset, alignment_of(size));
+        if (!range_fits(*offset - gap->offset, size, gap->size))
             continue;
-        *offset = gap->offset;
+        if (*offset != gap->offset && !split_gap(gap, *offset))
+            return false;
         gap->offset += size;
         gap->size -= size;
         if (!gap->size)
@@ -147,26 +193,6 @@ static void return_range(struct arena *arena, uint64_t offset, size_t size)
     pthread_mutex_unlock(&arena->lock);
 }
 
-static void *map_aligned(int fd, uint64_t offset, size_t size)
-{
-    char *area = mmap(NULL, size + SEGMENT_UNIT, PROT_NONE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-    if (area == MAP_FAILED)
-        return NULL;
-
-    size_t before = round_up((uintptr_t)area, SEGMENT_UNIT) - (uintptr_t)area;
-    char *base = map_range(area + before, MAP_FIXED, fd, offset, size);
-    if (!base) {
-        munmap(area, size + SEGMENT_UNIT);
-        return NULL;
-    }
-    if (before)
-        munmap(area, before);
-    munmap(base + size, SEGMENT_UNIT - before);
-    return base;
-}
-
 void *arena_map(struct arena *arena, size_t size, uint64_t *offset)
 {
     pthread_mutex_lock(&arena->lock);
@@ -175,9 +201,13 @@ void *arena_map(struct arena *arena, size_t size, uint64_t *offset)
     if (!found)
         return NULL;
 
-    void *base = map_aligned(arena->fd, *offset, size);
-    if (!base)
+    void *base = map_range(arena->fd, *offset, size);
+    if (!base) {
         return_range(arena, *offset, size);
+        return NULL;
+    }
+    pages_keep_near(base, size);
+    pages_prefer_huge(base, size);
     return base;
 }
 

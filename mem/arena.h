@@ -9,13 +9,12 @@
 #include <pthread.h>
 
 #include "runtime/list.h"
-
-/* Segments are aligned to this, in memory and in the file, and their sizes are multiples of it. */
-enum { SEGMENT_UNIT = 64 * 1024 };
+#include "runtime/settings.h"
 
 struct arena {
     int fd;
     uint64_t size;
+    uint64_t machine_size; /* memory and swap */
     pthread_mutex_t lock;
     struct list gaps; /* the unused ranges, by offset */
 };
@@ -23,13 +22,16 @@ struct arena {
 /* Returns a sealed memfd of that size, or a status. */
 int shared_file_create(const char *name, uint64_t size);
 
+/* Inaccessible addresses, aligned as a mapping of that size should be. NULL on failure. */
+void *address_space_reserve(size_t size);
+
 /* Maps the start of a shared file, out of reach of forked children. NULL on failure. */
 void *shared_file_map(int fd, size_t size);
 
 int arena_open(struct arena *arena);
 void arena_close(struct arena *arena);
 
-/* Any thread. Returns zeroed memory, or NULL. */
+/* Any thread. Returns zeroed memory on that thread's NUMA node, or NULL. */
 void *arena_map(struct arena *arena, size_t size, uint64_t *offset);
 void arena_unmap(struct arena *arena, void *base, uint64_t offset, size_t size);
 

@@ -1,4 +1,8 @@
-/* Allocating and freeing blocks. Invariant: `idle_bytes` sums the segments with no block in use. */
+/* Allocating and freeing blocks, and choosing which free segments to keep.
+ *
+ * Each class takes blocks from its current segment, which stays current whether it is full or
+ * wholly free. So allocating and freeing in turn moves nothing between lists.
+ * Invariant: between calls, `idle_room` is not negative. */
 #include "mem/pool.h"
 
 #include <stdlib.h>
@@ -9,63 +13,8 @@
 #include "runtime/loop.h"
 #include "runtime/sanitizer.h"
 
-#define LARGEST_BLOCK ((size_t)1 << 47)
-enum { SMALL_BLOCK = 4096, MEDIUM_BLOCK = 256 * 1024, MEDIUM_SEGMENT = 2 * 1024 * 1024 };
-
-static unsigned class_of(size_t size)
-{
-    if (size <= 256)
-        return (unsigned)(size - (size != 0)) / 64;
-
-    unsigned top = 63 - (unsigned)__builtin_clzll(size - 1);
-    return 4 * (top - 8) + (unsigned)((size - 1) >> (top - 2));
-}
-
-static size_t block_size_of(unsigned size_class)
-{
-    if (size_class < 4)
-        return 64 * ((size_t)size_class + 1);
-    return ((size_t)size_class % 4 + 5) << (size_class / 4 + 5);
-}
-
-static size_t segment_size_of(size_t block_size)
-{
-    if (block_size <= SMALL_BLOCK)
-        return SEGMENT_UNIT;
-    return block_size <= MEDIUM_BLOCK ? MEDIUM_SEGMENT : block_size;
-}
-
-struct pool *pool_create(struct memory *memory, leat_loop *loop)
-{
-    struct pool *pool = aligned_alloc(alignof(struct pool), sizeof *pool);
-
-    if (!pool)
-        return NULL;
-    memset(pool, 0, sizeof *pool);
-    pool->memory = memory;
-    pool->loop = loop;
-    pool->idle_limit = memory->settings->heap_idle_limit;
-    list_init(&pool->full);
-    for (unsigned i = 0; i < POOL_CLASSES; i++)
-        list_init(&pool->open[i]);
-    return pool;
-}
-
-static void destroy_segments(struct list *segments)
-{
-    LIST_FOR_EACH (node, segments)
-        segment_destroy(CONTAINER_OF(node, struct segment, node));
-}
-
-void pool_destroy(struct pool *pool)
-{
-    if (!pool)
-        return;
-    destroy_segments(&pool->full);
-    for (unsigned i = 0; i < POOL_CLASSES; i++)
-        destroy_segments(&pool->open[i]);
-    free(pool);
-}
+/* Current in a class that has no segment. It looks full, and is never written. */
+static struct segment no_segment = {.first_free = BLOCK_NONE, .used = 1};
 
 static void count(struct pool *pool, enum counter counter)
 {
@@ -73,185 +22,396 @@ static void count(struct pool *pool, enum counter counter)
         pool->loop->counters[counter]++;
 }
 
-/* Releases wholly free segments, largest first, down to `limit` bytes of them. */
-static COLD void trim(struct pool *pool, size_t limit)
+static struct shelf *shelf_of(const struct segment *segment)
 {
-    for (unsigned i = POOL_CLASSES; i-- > 0;) {
-        while (pool->idle_bytes > limit && !list_empty(&pool->open[i])) {
-            struct segment *segment = CONTAINER_OF(pool->open[i].previous, struct segment, node);
-            if (segment->used)
-                break;
-            pool->idle_bytes -= segment->size;
-            list_remove(&segment->node);
-            segment_destroy(segment);
-            count(pool, COUNTER_POOL_SEGMENTS_RELEASED);
-        }
+    return &segment->pool->shelves[segment->size_class];
+}
+
+/* ---- Wholly free segments ---- */
+
+static void shelve(struct segment *segment)
+{
+    struct pool *pool = segment->pool;
+    struct shelf *shelf = shelf_of(segment);
+
+    if (segment->is_current)
+        pool->current[segment->size_class] = &no_segment;
+    segment->is_current = false;
+    list_unlink(&segment->shelf_node);
+    list_prepend(&shelf->idle, &segment->shelf_node);
+    list_unlink(&segment->pool_node);
+    list_append(&pool->idle, &segment->pool_node);
+    shelf->idle_count++;
+}
+
+static void unshelve(struct segment *segment)
+{
+    list_remove(&segment->shelf_node);
+    list_unlink(&segment->pool_node);
+    list_append(&segment->pool->others, &segment->pool_node);
+    shelf_of(segment)->idle_count--;
+}
+
+static COLD void release(struct segment *segment)
+{
+    struct pool *pool = segment->pool;
+
+    unshelve(segment);
+    list_unlink(&segment->pool_node);
+    pool->idle_room += (int64_t)segment->size;
+    count(pool, COUNTER_POOL_SEGMENTS_RELEASED);
+    segment_destroy(segment);
+}
+
+/* Releases those that have been free for longest, so that what a past phase of the program left
+ * behind cannot crowd out what the present one reuses. */
+static COLD void make_room(struct pool *pool, int64_t room)
+{
+    for (size_t i = 0; i < SIZE_CLASSES; i++)
+        if (!pool->current[i]->used)
+            shelve(pool->current[i]);
+    LIST_FOR_EACH (node, &pool->idle) {
+        if (pool->idle_room >= room)
+            break;
+        release(CONTAINER_OF(node, struct segment, pool_node));
     }
 }
+
+static NOINLINE void retire(struct segment *segment)
+{
+    struct pool *pool = segment->pool;
+    struct shelf *shelf = shelf_of(segment);
+    bool was_current = segment->is_current;
+
+    shelve(segment);
+    if ((int64_t)segment->size > pool->idle_limit) {
+        release(segment);
+    } else if (!was_current && shelf->idle_count >= shelf->reserve) {
+        shelf->shed++;
+        release(CONTAINER_OF(shelf->idle.previous, struct segment, shelf_node));
+    }
+    if (pool->idle_room < 0)
+        make_room(pool, 0);
+}
+
+/* ---- Freeing ---- */
 
 static size_t index_of(const struct segment *segment, const void *block)
 {
     return (size_t)((const char *)block - segment->base) * segment->reciprocal >> 32;
 }
 
-static void put_back(struct segment *segment, void *block)
+static ALWAYS_INLINE void put_back(struct segment *segment, void *block, size_t index)
 {
-    struct pool *pool = segment->pool;
-    struct list *open = &pool->open[segment->size_class];
-    size_t index = index_of(segment, block);
-    bool was_full = segment->first_free == BLOCK_NONE;
+    uint32_t next = segment->first_free;
 
     asan_poison(block, segment->block_size);
-    store_relaxed(&segment->blocks[index], segment->first_free);
-    segment->first_free = (uint16_t)index;
+    store_relaxed(&segment->blocks[index], next);
+    segment->first_free = (uint32_t)index;
     if (--segment->used == 0) {
-        pool->idle_bytes += segment->size;
-        if (was_full || segment->node.next != open) {
-            list_remove(&segment->node);
-            list_append(open, &segment->node);
-        }
-        if (unlikely(pool->idle_bytes > pool->idle_limit))
-            trim(pool, pool->idle_limit);
-    } else if (unlikely(was_full)) {
-        list_remove(&segment->node);
-        list_prepend(open, &segment->node);
+        segment->pool->idle_room -= (int64_t)segment->size;
+        if (unlikely(segment->pool->idle_room < 0 || !segment->is_current))
+            retire(segment);
+    } else if (unlikely(next == BLOCK_NONE) && !segment->is_current) {
+        list_prepend(&shelf_of(segment)->open, &segment->shelf_node);
     }
 }
 
 void pool_free(void *block)
 {
-    put_back(segment_find(block), block);
+    struct segment *segment = segment_of(block);
+
+    put_back(segment, block, index_of(segment, block));
 }
 
-static NOINLINE void collect(struct pool *pool)
+/* A block on its way home holds the address of the next. */
+static void link_block(void **block, void *next)
 {
-    /* Pairs with the release in send_home. */
-    void *block = atomic_exchange_explicit(&pool->sent_home, NULL, memory_order_acquire);
+    asan_unpoison(block, sizeof next);
+    *block = next;
+    asan_poison(block, sizeof next);
+}
 
-    while (block) {
-        void *next = *(void **)block;
+static void collect(struct pool *pool)
+{
+    for (void **block = atomic_exchange(&pool->sent_home, NULL), **next; block; block = next) {
+        asan_unpoison(block, sizeof next);
+        next = *block;
         pool_free(block);
-        block = next;
     }
 }
 
-static COLD bool grow(struct pool *pool, unsigned size_class)
+/* The flag is lowered before the list is taken, and send_home pushes before it raises the flag. So
+ * every block is either taken now or followed by another post. */
+static void run_collection(struct task *task)
 {
-    size_t block_size = block_size_of(size_class), size = segment_size_of(block_size);
-    struct segment *segment = segment_create(&pool->memory->arena, block_size, size);
+    struct pool *pool = CONTAINER_OF(task, struct pool, collection);
 
-    if (!segment && pool->idle_bytes) {
-        trim(pool, 0);
-        segment = segment_create(&pool->memory->arena, block_size, size);
-    }
-    if (!segment)
-        return false;
-    segment->pool = pool;
-    segment->size_class = size_class;
-    list_append(&pool->open[size_class], &segment->node);
-    pool->idle_bytes += size;
-    count(pool, COUNTER_POOL_SEGMENTS_CREATED);
-    return true;
+    atomic_store(&pool->collection_posted, false);
+    collect(pool);
 }
 
-void *pool_alloc(struct pool *pool, size_t size)
+static void send_home(struct segment *segment, void *block, size_t index)
 {
-    if (unlikely(size > LARGEST_BLOCK))
-        return NULL;
-    if (unlikely(load_relaxed(&pool->sent_home)))
-        collect(pool);
+    struct pool *pool = segment->pool;
+    void *head = load_relaxed(&pool->sent_home);
 
-    unsigned size_class = class_of(size);
-    if (unlikely(list_empty(&pool->open[size_class])) && !grow(pool, size_class))
-        return NULL;
+    store_relaxed(&segment->blocks[index], BLOCK_SENT_HOME);
+    asan_poison(block, segment->block_size);
+    do
+        link_block(block, head);
+    while (!atomic_compare_exchange_weak(&pool->sent_home, &head, block));
+    if (!head && !atomic_exchange(&pool->collection_posted, true))
+        inbox_post(&pool->loop->inbox, &pool->collection);
+}
 
-    struct segment *segment = CONTAINER_OF(pool->open[size_class].next, struct segment, node);
+static NOINLINE void free_as_stranger(struct segment *segment, void *block, size_t index)
+{
+    struct memory *memory = segment->pool->memory;
+
+    if (segment->pool->loop) {
+        send_home(segment, block, index);
+        return;
+    }
+    pthread_mutex_lock(&memory->shared_pool_lock);
+    put_back(segment, block, index);
+    pthread_mutex_unlock(&memory->shared_pool_lock);
+}
+
+static COLD void refuse_free(const struct segment *segment, const void *data)
+{
+    const struct log log = {.level = segment ? segment->pool->memory->settings->log_level : 0,
+                            .rank = -1};
+
+    log_write(segment ? &log : NULL, LOG_ERROR,
+              "leat_free: %p did not come from leat_alloc, or is free already; nothing was done",
+              data);
+}
+
+void leat_free(void *data)
+{
+    struct segment *segment = segment_find(data);
+
+    if (unlikely(!segment)) {
+        if (data)
+            refuse_free(NULL, data);
+        return;
+    }
+
+    size_t index = index_of(segment, data);
+    const leat_loop *loop = segment->pool->loop;
+    if (unlikely(segment->base + index * segment->block_size != data ||
+                 load_relaxed(&segment->blocks[index]) != BLOCK_LIVE))
+        refuse_free(segment, data);
+    else if (likely(loop && loop_is_mine(loop)))
+        put_back(segment, data, index);
+    else
+        free_as_stranger(segment, data, index);
+}
+
+/* ---- Allocating ---- */
+
+static ALWAYS_INLINE void *take(struct pool *pool, struct segment *segment, size_t size)
+{
     size_t index = segment->first_free;
+    char *block = segment->base + index * segment->block_size;
+
     segment->first_free = load_relaxed(&segment->blocks[index]);
     store_relaxed(&segment->blocks[index], BLOCK_LIVE);
     if (segment->used++ == 0)
-        pool->idle_bytes -= segment->size;
-    if (unlikely(segment->first_free == BLOCK_NONE)) {
-        list_remove(&segment->node);
-        list_append(&pool->full, &segment->node);
-    }
-    char *block = segment->base + index * segment->block_size;
+        pool->idle_room += (int64_t)segment->size;
     asan_unpoison(block, size);
     return block;
 }
 
-static void *alloc_locked(struct memory *memory, size_t size)
+/* The segment that it replaces is full. */
+static struct segment *make_current(struct pool *pool, struct segment *segment)
 {
-    pthread_mutex_lock(&memory->shared_pool_lock);
-    void *block = pool_alloc(memory->shared_pool, size);
-    pthread_mutex_unlock(&memory->shared_pool_lock);
-    return block;
+    struct segment **current = &pool->current[segment->size_class];
+
+    if (*current != &no_segment)
+        (*current)->is_current = false;
+    segment->is_current = true;
+    return *current = segment;
 }
 
-void *leat_alloc(leat_loop *loop, size_t size, leat_memory_kind kind)
+/* A segment of the class with a free block, or NULL. */
+static struct segment *reuse(struct pool *pool, size_t size_class)
 {
-    if (unlikely(!loop || kind != LEAT_HOST)) {
+    struct shelf *shelf = &pool->shelves[size_class];
+
+    if (pool->current[size_class]->first_free != BLOCK_NONE)
+        return pool->current[size_class];
+    if (!list_empty(&shelf->open))
+        return make_current(pool, CONTAINER_OF(list_pop(&shelf->open), struct segment, shelf_node));
+    if (list_empty(&shelf->idle))
+        return NULL;
+
+    struct segment *segment = CONTAINER_OF(shelf->idle.next, struct segment, shelf_node);
+    unshelve(segment);
+    return make_current(pool, segment);
+}
+
+/* So a size that wavers between two classes needs the segments of only one. */
+static struct segment *borrow(struct pool *pool, size_t size_class, size_t size)
+{
+    struct segment *segment = NULL;
+
+    if (size <= LARGEST_EXACT)
+        return NULL;
+    if (class_block_size(size_class - 1) >= size)
+        segment = reuse(pool, size_class - 1);
+    return segment ? segment : reuse(pool, size_class + 1);
+}
+
+static size_t segment_size_for(const struct settings *settings, size_t size, size_t block_size)
+{
+    for (int tier = 0; tier < HEAP_TIERS; tier++) {
+        if (size > settings->heap_limit[tier])
+            continue;
+        if (settings->heap_segment_size[tier] >= 2 * block_size)
+            return settings->heap_segment_size[tier];
+        break;
+    }
+    return round_up(block_size, SEGMENT_UNIT);
+}
+
+static COLD struct segment *grow(struct pool *pool, size_t size_class, size_t size)
+{
+    struct memory *memory = pool->memory;
+    struct shelf *shelf = &pool->shelves[size_class];
+    size_t block_size = class_block_size(size_class);
+    size_t segment_size = segment_size_for(memory->settings, size, block_size);
+
+    /* An absurd request fails here, as it would with malloc, and not when it is touched. */
+    if (size > memory->arena.machine_size)
+        return NULL;
+
+    struct segment *segment = segment_create(&memory->arena, block_size, segment_size);
+    if (!segment && !memory->settings->heap_never_free) {
+        make_room(pool, pool->idle_limit);
+        segment = segment_create(&memory->arena, block_size, segment_size);
+    }
+    if (!segment)
+        return NULL;
+    /* Releasing one was a mistake, which a loop would repeat in every step. */
+    if (shelf->shed) {
+        shelf->shed--;
+        shelf->reserve++;
+    }
+    segment->pool = pool;
+    segment->size_class = (uint32_t)size_class;
+    list_init(&segment->shelf_node);
+    list_append(&pool->others, &segment->pool_node);
+    pool->idle_room -= (int64_t)segment_size;
+    count(pool, COUNTER_POOL_SEGMENTS_CREATED);
+    return make_current(pool, segment);
+}
+
+static NOINLINE void *alloc_slowly(struct pool *pool, size_t size)
+{
+    if (size > LARGEST_REQUEST)
+        return NULL;
+    if (load_relaxed(&pool->sent_home))
+        collect(pool);
+
+    size_t size_class = class_of(size);
+    struct segment *segment = reuse(pool, size_class);
+    if (!segment)
+        segment = borrow(pool, size_class, size);
+    if (!segment)
+        segment = grow(pool, size_class, size);
+    return segment ? take(pool, segment, size) : NULL;
+}
+
+/* The current segment for a request, which may be full. */
+static ALWAYS_INLINE struct segment *current_for(const struct pool *pool, size_t size)
+{
+    return likely(size <= LARGEST_REQUEST) ? pool->current[class_of(size)] : &no_segment;
+}
+
+void *pool_alloc(struct pool *pool, size_t size)
+{
+    struct segment *segment = current_for(pool, size);
+
+    return likely(segment->first_free != BLOCK_NONE) ? take(pool, segment, size)
+                                                     : alloc_slowly(pool, size);
+}
+
+static NOINLINE void *alloc_or_explain(leat_loop *loop, size_t size, leat_memory_kind kind)
+{
+    void *block;
+
+    if (!loop || kind != LEAT_HOST) {
         error_write("leat_alloc: %s", !loop ? "the loop is NULL"
                                             : "this library has no CUDA support, so the kind must "
                                               "be LEAT_HOST");
         return NULL;
     }
-
-    void *block = likely(loop_is_mine(loop)) ? pool_alloc(loop->pool, size)
-                                             : alloc_locked(loop->pool->memory, size);
-    if (unlikely(!block))
+    if (loop_is_mine(loop)) {
+        block = alloc_slowly(loop->pool, size);
+    } else {
+        struct memory *memory = loop->pool->memory;
+        pthread_mutex_lock(&memory->shared_pool_lock);
+        block = pool_alloc(memory->shared_pool, size);
+        pthread_mutex_unlock(&memory->shared_pool_lock);
+    }
+    if (!block)
         error_write("leat_alloc: no memory for %zu bytes; check ulimit -v, ulimit -f and "
                     "vm.max_map_count",
                     size);
     return block;
 }
 
-static bool is_live_block(const struct segment *segment, const void *data)
+void *leat_alloc(leat_loop *loop, size_t size, leat_memory_kind kind)
 {
-    size_t index = index_of(segment, data), offset = index * segment->block_size;
-
-    return segment->base + offset == data && offset + segment->block_size <= segment->size &&
-           load_relaxed(&segment->blocks[index]) == BLOCK_LIVE;
+    if (likely(loop && kind == LEAT_HOST && loop_is_mine(loop))) {
+        struct segment *segment = current_for(loop->pool, size);
+        if (likely(segment->first_free != BLOCK_NONE))
+            return take(loop->pool, segment, size);
+    }
+    return alloc_or_explain(loop, size, kind);
 }
 
-static void send_home(struct segment *segment, void *block)
-{
-    struct pool *pool = segment->pool;
-    void *head = load_relaxed(&pool->sent_home);
+/* ---- A pool's life ---- */
 
-    store_relaxed(&segment->blocks[index_of(segment, block)], BLOCK_SENT_HOME);
-    asan_poison(block, segment->block_size);
-    asan_unpoison(block, sizeof head);
-    do
-        *(void **)block = head;
-    while (!atomic_compare_exchange_weak_explicit(&pool->sent_home, &head, block,
-                                                  memory_order_release, memory_order_relaxed));
+struct pool *pool_create(struct memory *memory, leat_loop *loop)
+{
+    const struct settings *settings = memory->settings;
+    struct pool *pool = aligned_alloc(alignof(struct pool), sizeof *pool);
+
+    if (!pool)
+        return NULL;
+    memset(pool, 0, sizeof *pool);
+    pool->memory = memory;
+    pool->loop = loop;
+    pool->idle_limit = settings->heap_never_free ? INT64_MAX : (int64_t)settings->heap_idle_limit;
+    pool->idle_room = pool->idle_limit;
+    pool->collection.run = run_collection;
+    list_init(&pool->idle);
+    list_init(&pool->others);
+    for (size_t i = 0; i < SIZE_CLASSES; i++) {
+        struct shelf *shelf = &pool->shelves[i];
+        pool->current[i] = &no_segment;
+        list_init(&shelf->open);
+        list_init(&shelf->idle);
+        shelf->reserve =
+            settings->heap_never_free ? UINT32_MAX : (uint32_t)settings->heap_reserve_segments;
+    }
+    return pool;
 }
 
-void leat_free(void *data)
+static void destroy_segments(struct list *segments)
 {
-    if (!data)
-        return;
+    LIST_FOR_EACH (node, segments)
+        segment_destroy(CONTAINER_OF(node, struct segment, pool_node));
+}
 
-    struct segment *segment = segment_find(data);
-    if (unlikely(!segment || !is_live_block(segment, data))) {
-        const struct log log = {.level = segment ? segment->pool->memory->settings->log_level : 0,
-                                .rank = -1};
-        log_write(
-            segment ? &log : NULL, LOG_ERROR,
-            "leat_free: %p did not come from leat_alloc, or is free already; nothing was done",
-            data);
+void pool_destroy(struct pool *pool)
+{
+    if (!pool)
         return;
-    }
-
-    struct pool *pool = segment->pool;
-    if (likely(pool->loop && loop_is_mine(pool->loop))) {
-        put_back(segment, data);
-    } else if (pool->loop) {
-        send_home(segment, data);
-    } else {
-        pthread_mutex_lock(&pool->memory->shared_pool_lock);
-        put_back(segment, data);
-        pthread_mutex_unlock(&pool->memory->shared_pool_lock);
-    }
+    destroy_segments(&pool->idle);
+    destroy_segments(&pool->others);
+    free(pool);
 }

@@ -7,22 +7,36 @@
 
 #include "leat.h"
 #include "mem/segment.h"
+#include "mem/size_class.h"
+#include "runtime/task.h"
 
-/* Steps of 64 bytes up to 256, then four classes to each doubling, up to 2^47. */
-enum { POOL_CLASSES = 4 + 4 * (47 - 8) };
+/* The segments of one class, but for the current one and those that are full. */
+struct shelf {
+    struct list open; /* partly used */
+    struct list idle; /* wholly free, the newest first */
+    uint32_t idle_count;
+    uint32_t reserve; /* the most that it keeps of those, counting the current one */
+    uint32_t shed;    /* released as beyond the reserve, and not made again */
+};
 
 struct pool {
     struct memory *memory;
     leat_loop *loop; /* NULL for the locked pool */
-    size_t idle_bytes, idle_limit;
-    struct list full;
-    struct list open[POOL_CLASSES]; /* segments with a free block; wholly free ones come last */
+
+    alignas(CACHE_LINE) int64_t idle_room; /* the limit, less every segment that is wholly free */
+    int64_t idle_limit;
+    struct segment *current[SIZE_CLASSES]; /* where each class takes its next block */
+    struct list idle, others;              /* those on an idle shelf, the oldest first; the rest */
+    struct shelf shelves[SIZE_CLASSES];
+
     alignas(CACHE_LINE) _Atomic(void *) sent_home;
+    _Atomic bool collection_posted;
+    struct task collection;
 };
 
 struct pool *pool_create(struct memory *memory, leat_loop *loop);
 
-/* Frees the blocks that are still in use as well. */
+/* After its loop has been destroyed. Frees the blocks that are still in use as well. */
 void pool_destroy(struct pool *pool);
 
 /* For the pool's owner. 64-aligned; NULL when memory is out. */

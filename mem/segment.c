@@ -26,6 +26,13 @@ struct segment *segment_find(const void *address)
     return leaf ? load_acquire(&leaf->segments[unit % LEVEL_SIZE]) : NULL;
 }
 
+struct segment *segment_of(const void *address)
+{
+    uintptr_t unit = (uintptr_t)address / SEGMENT_UNIT;
+
+    return load_relaxed(&load_relaxed(&leaves[unit / LEVEL_SIZE])->segments[unit % LEVEL_SIZE]);
+}
+
 static bool ensure_leaf(uintptr_t index)
 {
     struct leaf *none = NULL;
@@ -62,7 +69,7 @@ static bool map_to(const struct segment *range, struct segment *value)
 struct segment *segment_create(struct arena *arena, size_t block_size, size_t size)
 {
     size_t count = size / block_size;
-    struct segment *segment = calloc(1, sizeof *segment + count * sizeof segment->blocks[0]);
+    struct segment *segment = calloc(1, sizeof *segment + (count + 1) * sizeof segment->blocks[0]);
 
     if (!segment)
         return NULL;
@@ -71,7 +78,7 @@ struct segment *segment_create(struct arena *arena, size_t block_size, size_t si
     segment->block_size = block_size;
     segment->reciprocal = count > 1 ? (UINT64_C(1) << 32) / block_size + 1 : 0;
     for (size_t i = 0; i < count; i++)
-        atomic_init(&segment->blocks[i], (uint16_t)(i + 1 < count ? i + 1 : BLOCK_NONE));
+        atomic_init(&segment->blocks[i], (uint32_t)(i + 1 < count ? i + 1 : BLOCK_NONE));
 
     segment->base = arena_map(arena, size, &segment->offset);
     if (!segment->base)

@@ -5,7 +5,7 @@
 
 #include "mem/arena.h"
 
-enum { BLOCK_NONE = 0xffff, BLOCK_LIVE = 0xfffe, BLOCK_SENT_HOME = 0xfffd };
+enum { BLOCK_NONE = INT32_MAX, BLOCK_LIVE = BLOCK_NONE - 1, BLOCK_SENT_HOME = BLOCK_NONE - 2 };
 
 struct segment {
     /* Fixed, and read by any thread. */
@@ -15,15 +15,16 @@ struct segment {
     size_t size, block_size;
     uint64_t offset;     /* in the arena */
     uint64_t reciprocal; /* 2^32 / block_size, rounded up: divides an offset by multiplying */
-    unsigned size_class;
+    uint32_t size_class;
 
     /* The pool's own. */
-    struct list node;
-    unsigned used;
-    uint16_t first_free;
+    struct list shelf_node, pool_node;
+    bool is_current;
+    uint32_t used, first_free;
     /* For a free block, the next free one; else BLOCK_LIVE or BLOCK_SENT_HOME. Kept outside the
-     * blocks, so that a bad free is caught and a stray write cannot break the list. */
-    _Atomic uint16_t blocks[];
+     * blocks, so that a bad free is caught and a stray write cannot break the list. A last entry
+     * that is never live stands for the bytes after the last block. */
+    _Atomic uint32_t blocks[];
 };
 
 /* NULL when memory is out. */
@@ -32,5 +33,8 @@ void segment_destroy(struct segment *segment);
 
 /* NULL for an address outside pool memory. */
 struct segment *segment_find(const void *address);
+
+/* The same, for an address that is known to be inside. */
+struct segment *segment_of(const void *address);
 
 #endif

@@ -21,8 +21,28 @@ const struct setting setting_table[] = {
      "and hardly at all while it shares its core."},
     {"LEAT_STACK_SIZE", SETTING_SIZE, FIELD(stack_size), "256K", "32K", "1G", NULL,
      "The stack of each coroutine. Only the pages that it touches take memory."},
+    {"LEAT_HEAP_TINY_LIMIT", SETTING_SIZE, FIELD(heap_limit[HEAP_TINY]), "128", "0", "64M", NULL,
+     "The largest request for pool memory that is in the tiny tier."},
+    {"LEAT_HEAP_SMALL_LIMIT", SETTING_SIZE, FIELD(heap_limit[HEAP_SMALL]), "4K", "0", "64M", NULL,
+     "The same for the small tier."},
+    {"LEAT_HEAP_LARGE_LIMIT", SETTING_SIZE, FIELD(heap_limit[HEAP_LARGE]), "2M", "0", "1G", NULL,
+     "The same for the large tier. Above it, each block is a segment of its own."},
+    {"LEAT_HEAP_TINY_SEGMENT_SIZE", SETTING_SIZE, FIELD(heap_segment_size[HEAP_TINY]), "64K", "64K",
+     "64M", NULL,
+     "The segments of the tiny tier: a multiple of 64K, and no less than the tier's limit. The "
+     "default rises to meet the limit."},
+    {"LEAT_HEAP_SMALL_SEGMENT_SIZE", SETTING_SIZE, FIELD(heap_segment_size[HEAP_SMALL]), "64K",
+     "64K", "64M", NULL, "The same for the small tier."},
+    {"LEAT_HEAP_LARGE_SEGMENT_SIZE", SETTING_SIZE, FIELD(heap_segment_size[HEAP_LARGE]), "2M",
+     "64K", "1G", NULL, "The same for the large tier."},
+    {"LEAT_HEAP_RESERVE_SEGMENTS", SETTING_COUNT, FIELD(heap_reserve_segments), "16", "1", "1M",
+     NULL,
+     "The wholly free segments that each size class keeps. A class that has to make again what it "
+     "released keeps that many more."},
     {"LEAT_HEAP_IDLE_LIMIT", SETTING_SIZE, FIELD(heap_idle_limit), "256M", "0", "1T", NULL,
-     "Wholly free segments that each pool keeps for reuse."},
+     "The most that each pool keeps in wholly free segments, over all classes."},
+    {"LEAT_HEAP_NEVER_FREE", SETTING_SWITCH, FIELD(heap_never_free), "off", NULL, NULL, NULL,
+     "Whether pools keep every segment until finalize, whatever the reserve and the idle limit."},
     {"LEAT_EAGER_LIMIT", SETTING_SIZE, FIELD(eager_limit), "32K", "0", "32K", NULL,
      "The longest message that is sent without waiting for its receive."},
     {"LEAT_POOL_EAGER_LIMIT", SETTING_SIZE, FIELD(pool_eager_limit), "4K", "0", "32K", NULL,
@@ -111,11 +131,52 @@ static int load_one(struct settings *settings, const struct setting *setting, co
     return error_set(-EINVAL, "%s=%.100s is not valid: it takes %s", setting->name, text, accepted);
 }
 
+static const struct setting *setting_of(const struct settings *settings, const uint64_t *field)
+{
+    const struct setting *setting = setting_table;
+
+    while ((const char *)settings + setting->offset != (const char *)field)
+        setting++;
+    return setting;
+}
+
+static int conflict(const struct setting *lower, const struct setting *upper,
+                    const char *const *overrides)
+{
+    return error_set(-EINVAL, "%s=%.100s is above %s=%.100s; lower the first or raise the second",
+                     lower->name, setting_text(lower, overrides), upper->name,
+                     setting_text(upper, overrides));
+}
+
+static int settle_heap_tier(struct settings *settings, int tier, const char *const *overrides)
+{
+    uint64_t *limit = &settings->heap_limit[tier], *size = &settings->heap_segment_size[tier];
+    const struct setting *limit_row = setting_of(settings, limit);
+    const struct setting *size_row = setting_of(settings, size);
+    const char *size_text = setting_text(size_row, overrides);
+
+    if (tier + 1 < HEAP_TIERS && *limit > limit[1])
+        return conflict(limit_row, setting_of(settings, limit + 1), overrides);
+    if (*size % SEGMENT_UNIT)
+        return error_set(-EINVAL, "%s=%.100s is not a multiple of 64K", size_row->name, size_text);
+    if (*limit <= *size)
+        return 0;
+    if (size_text != size_row->preset)
+        return conflict(limit_row, size_row, overrides);
+    *size = round_up(*limit, SEGMENT_UNIT);
+    return 0;
+}
+
 int settings_load(struct settings *settings, const char *const *overrides)
 {
     *settings = (struct settings){.log_level = LOG_WARN};
     for (const struct setting *setting = setting_table; setting->name; setting++) {
         int status = load_one(settings, setting, setting_text(setting, overrides));
+        if (status < 0)
+            return status;
+    }
+    for (int tier = 0; tier < HEAP_TIERS; tier++) {
+        int status = settle_heap_tier(settings, tier, overrides);
         if (status < 0)
             return status;
     }

@@ -6,15 +6,22 @@
 #include "runtime/compiler.h"
 
 enum log_level { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
+enum { HEAP_TINY, HEAP_SMALL, HEAP_LARGE, HEAP_TIERS };
 enum { TRANSPORT_SELF = 1, TRANSPORT_SHM = 2, TRANSPORT_TCP = 4, TRANSPORT_VERBS = 8 };
 enum { DIRECT_NONE, DIRECT_POOL, DIRECT_ALL };
+
+/* Pool segments are aligned to this, in memory and in their file, and sized in its multiples. */
+enum { SEGMENT_UNIT = 64 * 1024 };
 
 struct settings {
     uint64_t log_level;
     uint64_t transports;
     uint64_t spin;
     uint64_t stack_size;
+    uint64_t heap_limit[HEAP_TIERS], heap_segment_size[HEAP_TIERS];
+    uint64_t heap_reserve_segments;
     uint64_t heap_idle_limit;
+    uint64_t heap_never_free;
     uint64_t eager_limit;
     uint64_t pool_eager_limit;
     uint64_t unexpected_limit;

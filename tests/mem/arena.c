@@ -84,6 +84,25 @@ Test(arena, a_range_is_the_file_at_its_offset_and_its_pages_go_with_it)
     arena_close(&arena);
 }
 
+Test(arena, a_range_of_a_huge_page_is_aligned_and_what_it_skips_is_not_lost)
+{
+    struct range first, second;
+    uint64_t offset;
+
+    require_eq(arena_open(&arena), 0);
+    take(&first, 1);
+    char *huge = arena_map(&arena, 3 * MIB, &offset);
+    require_eq((uintptr_t)huge % (2 * MIB), 0);
+    require_eq(offset, 2 * MIB);
+    take(&second, 31);
+    give_back(&first);
+    arena_unmap(&arena, huge, offset, 3 * MIB);
+    give_back(&second);
+    require(arena_map(&arena, 64 * MIB, &offset));
+    require_eq(offset, 0);
+    arena_close(&arena);
+}
+
 Test(arena, cannot_be_overdrawn_or_shrunk)
 {
     uint64_t offset;

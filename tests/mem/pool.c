@@ -117,7 +117,8 @@ WorldTest(alloc, random_blocks_of_an_unheld_loop_never_overlap, .loops = 2)
     churn(spare);
 }
 
-WorldTest(alloc, every_block_of_many_full_segments_is_freed_and_reused)
+WorldTest(alloc, every_block_of_many_full_segments_is_freed_and_reused,
+          .setting = "LEAT_HEAP_RESERVE_SEGMENTS=1K")
 {
     const size_t sizes[] = {64, 192, 3584, 5120};
     static struct block blocks[2500];
@@ -182,7 +183,7 @@ Test(free, after_finalize_is_logged_and_harmless)
     require_in(captured_log(), "leat_free");
 }
 
-WorldTest(idle_limit, bounds_the_free_segments_that_are_kept, .setting = "LEAT_HEAP_IDLE_LIMIT=3M")
+WorldTest(idle_limit, bounds_the_free_segments_that_are_kept, .setting = "LEAT_HEAP_IDLE_LIMIT=4M")
 {
     uint64_t before = segments();
     void *blocks[8];
@@ -230,6 +231,47 @@ Test(pool, finalize_unmaps_blocks_in_use_and_spares_another_worlds)
 static void overwrite(void *block)
 {
     *(volatile char *)block = 2;
+}
+
+#ifdef __SANITIZE_ADDRESS__
+static void free_elsewhere(void *block)
+{
+    on_another_thread(leat_free, block);
+}
+
+struct misuse {
+    size_t size, offset;
+    void (*free)(void *block);
+};
+
+static void misuse_a_block(void *arg)
+{
+    const struct misuse *misuse = arg;
+
+    open_world((struct shape){0});
+    char *block = alloc(misuse->size);
+    if (misuse->free)
+        misuse->free(block);
+    overwrite(block + misuse->offset);
+}
+#endif
+
+Test(asan, reports_a_use_after_free_or_past_the_end)
+{
+#ifdef __SANITIZE_ADDRESS__
+    struct misuse misuses[] = {{100, 99, leat_free},
+                               {4 * MIB, MIB, leat_free},
+                               {100, 0, free_elsewhere},
+                               {100, 100, NULL}};
+
+    for (int i = 0; i < LENGTH(misuses); i++) {
+        capture_log();
+        require(in_child(misuse_a_block, &misuses[i]) != 0);
+        require_in(captured_log(), "AddressSanitizer: use-after-poison");
+    }
+#else
+    cr_skip_test("this build has no AddressSanitizer");
+#endif
 }
 
 static void use_a_world_of_its_own(void *arg)

@@ -1,4 +1,6 @@
 /* Pool memory that crosses threads. */
+#include <sys/mman.h>
+
 #include "tests/mem/blocks.h"
 
 enum { THREADS = 4, BATCH = 2000 };
@@ -68,6 +70,38 @@ WorldTest(pool_threads, a_second_free_is_caught_on_either_thread)
     leat_free(block);
     require_in(captured_log(), "free already");
     require(leat_alloc(loop, 100, LEAT_HOST) != leat_alloc(loop, 100, LEAT_HOST));
+}
+
+static void free_and_wait_for_the_release(void *block)
+{
+    int64_t deadline = now() + 20000 * MS;
+    unsigned char resident;
+
+    let_others_sleep();
+    leat_free(block);
+    while (mincore(block, 1, &resident) == 0) {
+        require(now() < deadline);
+        nap(MS);
+    }
+    leat_stop(loop);
+}
+
+WorldTest(pool_threads, a_sleeping_owner_gives_back_what_another_thread_frees,
+          .setting = "LEAT_HEAP_IDLE_LIMIT=0")
+{
+    for (uint64_t round = 1; round <= 2; round++) {
+        void *block = leat_alloc(loop, 8 * MIB, LEAT_HOST);
+        pthread_t other = start_thread(free_and_wait_for_the_release, block);
+        require_eq(leat_run(loop), 0);
+        join(other);
+        require_eq(counter("pool.segments_released"), round);
+    }
+}
+
+WorldTest(pool_threads, finalize_copes_with_blocks_still_on_their_way_home)
+{
+    take_batch(NULL);
+    on_another_thread(return_batch, NULL);
 }
 
 static _Atomic(struct block *) shelf[64];

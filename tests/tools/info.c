@@ -31,6 +31,17 @@ Test(info, a_bad_value_fails_and_names_the_setting)
     expect_in(run->out, "fast");
 }
 
+Test(info, inconsistent_values_fail_and_name_both_settings)
+{
+    static const char *const commands[] = {"LEAT_HEAP_TINY_LIMIT=1M leat-info",
+                                           "LEAT_HEAP_TINY_LIMIT=1M leat-info --settings"};
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        struct command *run = command_run(commands[i]);
+        cr_expect_gt(run->status, 0);
+        expect_in(run->err, "LEAT_HEAP_TINY_LIMIT=1M is above LEAT_HEAP_SMALL_LIMIT=4K");
+    }
+}
+
 Test(info, an_unknown_name_draws_a_warning)
 {
     struct command *run = command_run("LEAT_SPINN=0 leat-info");

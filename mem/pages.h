@@ -1,0 +1,16 @@
+/* What the kernel is told about the pages of a new range. It is advice: a refusal is ignored. */
+#ifndef LEAT_MEM_PAGES_H
+#define LEAT_MEM_PAGES_H
+
+#include <stddef.h>
+
+enum { HUGE_PAGE = 2 * 1024 * 1024 };
+
+/* Asks for the calling thread's NUMA node, or follows its memory policy if it has one. For shared
+ * memory this holds whichever thread or process touches a page first. */
+void pages_keep_near(void *base, size_t size);
+
+/* `base` and its offset in the file must be multiples of HUGE_PAGE, if `size` is as much. */
+void pages_prefer_huge(void *base, size_t size);
+
+#endif

@@ -1,0 +1,31 @@
+/* The sizes of blocks: steps of 64 bytes up to 256, then four classes to each doubling.
+ *
+ * Above 256 bytes, a request is given a class with an eighth to spare. Classes are more than an
+ * eighth apart, so requests within an eighth of each other get the same class or neighbouring ones,
+ * and each of them fits the blocks of both. */
+#ifndef LEAT_MEM_SIZE_CLASS_H
+#define LEAT_MEM_SIZE_CLASS_H
+
+#include "runtime/compiler.h"
+
+#define LARGEST_REQUEST ((size_t)1 << 46)
+enum { LARGEST_EXACT = 256, SIZE_CLASSES = 4 + 4 * (47 - 8) };
+
+static inline size_t class_of(size_t size)
+{
+    if (size <= LARGEST_EXACT)
+        return (size - (size != 0)) / 64;
+
+    size_t last = size + size / 8 - 1;
+    unsigned top = 63 ^ (unsigned)__builtin_clzll(last);
+    return 4 * ((size_t)top - 8) + (last >> (top - 2));
+}
+
+static inline size_t class_block_size(size_t size_class)
+{
+    if (size_class < 4)
+        return 64 * (size_class + 1);
+    return (size_class % 4 + 5) << (size_class / 4 + 5);
+}
+
+#endif

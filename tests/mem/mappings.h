@@ -1,0 +1,19 @@
+/* What /proc/self/smaps says about pool memory. */
+#ifndef LEAT_TESTS_MEM_MAPPINGS_H
+#define LEAT_TESTS_MEM_MAPPINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct mappings {
+    int count;
+    uint64_t fingerprint; /* of their addresses */
+    size_t size, resident, huge;
+    bool huge_advised;
+};
+
+/* Sums up the mapping that holds `address`, or with NULL all the mappings of any arena. */
+struct mappings read_mappings(const void *address);
+
+#endif
