@@ -228,6 +228,10 @@ enum { LEAT_REMOTE_READ = 1, LEAT_REMOTE_WRITE = 2, LEAT_REMOTE_ATOMIC = 4, LEAT
 void *leat_alloc(leat_loop *loop, size_t size, leat_memory_kind kind); /* [any] */
 void leat_free(void *data);                                            /* [any] */
 void leat_region_key(const leat_region *region, leat_key *key);        /* [any] */
+/* [any] Says that other pages lie behind these addresses now, so that no cached registration of the
+ * old ones is used again. Leat notices that by itself, but for the cases in docs/registration.md.
+ */
+void leat_invalidate(leat_world *world, const void *data, size_t length);
 
 #ifdef __cplusplus
 }

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "mem/domain.h"
 #include "runtime/error.h"
 
 int memory_open(struct memory *memory, const struct settings *settings, int rank)
@@ -20,7 +21,18 @@ int memory_open(struct memory *memory, const struct settings *settings, int rank
     }
     pthread_mutex_init(&memory->shared_pool_lock, NULL);
     regions_init(&memory->regions);
+    memory->kinds.by_id[LEAT_HOST] = &host_kind;
+    pinner_init(&memory->pinner);
+    pthread_mutex_init(&memory->journal_lock, NULL);
     return 0;
+}
+
+void memory_unpin_all(struct memory *memory)
+{
+    if (!load_relaxed(&memory->domains))
+        return;
+    regions_release(&memory->regions);
+    domains_close(memory);
 }
 
 void memory_close(struct memory *memory)
@@ -28,7 +40,16 @@ void memory_close(struct memory *memory)
     regions_destroy(&memory->regions, &memory->arena);
     pool_destroy(memory->shared_pool);
     pthread_mutex_destroy(&memory->shared_pool_lock);
+    pthread_mutex_destroy(&memory->journal_lock);
+    pinner_destroy(&memory->pinner);
     arena_close(&memory->arena);
+}
+
+void memory_invalidate(struct memory *memory, struct range range)
+{
+    pthread_mutex_lock(&memory->journal_lock);
+    journal_write(&memory->journal, range);
+    pthread_mutex_unlock(&memory->journal_lock);
 }
 
 struct place memory_place(const struct memory *memory, const void *data, size_t length)

@@ -1,7 +1,10 @@
-/* All the memory of one world: its arena, its locked pool and its regions. */
+/* All the memory of one world: its arena, its locked pool, its regions and its domains. */
 #ifndef LEAT_MEM_MEMORY_H
 #define LEAT_MEM_MEMORY_H
 
+#include "mem/journal.h"
+#include "mem/kind.h"
+#include "mem/pinner.h"
 #include "mem/pool.h"
 #include "mem/region.h"
 #include "runtime/settings.h"
@@ -14,13 +17,24 @@ struct memory {
     pthread_mutex_t shared_pool_lock;
     struct pool *shared_pool;
     struct regions regions;
+    struct kinds kinds;
+    _Atomic(struct domain *) domains;
+    struct pinner pinner;
+    pthread_mutex_t journal_lock;
+    struct journal journal; /* the changes that the monitor does not report */
 };
 
 /* On failure the last error is set. */
 int memory_open(struct memory *memory, const struct settings *settings, int rank);
 
+/* By the holder of every loop, before any is destroyed and with their inboxes empty. */
+void memory_unpin_all(struct memory *memory);
+
 /* After the loops' pools have been destroyed. */
 void memory_close(struct memory *memory);
+
+/* Any thread. No pin that the range has now is handed out again. */
+void memory_invalidate(struct memory *memory, struct range range);
 
 struct place memory_place(const struct memory *memory, const void *data, size_t length);
 

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "mem/holding.h"
 #include "mem/memory.h"
 #include "runtime/future.h"
 
@@ -42,6 +43,28 @@ const struct leat_region *regions_find(const struct regions *regions, uint32_t i
 
     const struct leat_region *chunk = load_acquire(&regions->chunks[index / REGIONS_PER_CHUNK]);
     return chunk ? &chunk[index % REGIONS_PER_CHUNK] : NULL;
+}
+
+bool regions_migrate(const struct regions *regions, struct range range)
+{
+    return range_tree_overlapping(&regions->migratable, range, NULL);
+}
+
+bool regions_vouch(struct regions *regions, struct range range, struct range *region)
+{
+    struct range_node *node = range_tree_covering(&regions->stationary, range, NULL);
+
+    if (!node)
+        return false;
+    CONTAINER_OF(node, struct leat_region, node)->vouched = true;
+    *region = node->range;
+    return true;
+}
+
+void regions_release(struct regions *regions)
+{
+    for (uint32_t index = 0; index < regions->count; index++)
+        holdings_drop(&((struct leat_region *)regions_find(regions, index))->holdings);
 }
 
 void guard_add(struct regions *regions, struct guard *guard, const _Atomic uint64_t *in_use,
@@ -114,11 +137,33 @@ static void return_record(struct regions *regions, struct leat_region *region)
     regions->last_free = region;
 }
 
+static struct range_tree *tree_of(struct leat_region *region)
+{
+    struct regions *regions = &region->memory->regions;
+
+    return region->access & LEAT_MIGRATABLE ? &regions->migratable : &regions->stationary;
+}
+
+/* Ends what the region meant to the domains. Its record lasts until no peer is copying. */
+static void withdraw(struct leat_region *region)
+{
+    struct memory *memory = region->memory;
+
+    pthread_mutex_lock(&memory->regions.lock);
+    if (region->length)
+        range_tree_remove(tree_of(region), &region->node);
+    pthread_mutex_unlock(&memory->regions.lock);
+    if (region->vouched)
+        memory_invalidate(memory, region->node.range);
+    holdings_drop(&region->holdings);
+}
+
 struct registration {
     void *data;
     size_t length;
     unsigned access;
     leat_region **result;
+    struct leat_region *region;
 };
 
 FUTURE_ARGUMENTS(registration_of, struct registration);
@@ -142,11 +187,53 @@ static bool lacks_write_access(const struct registration *request)
            (is_unwritable(data) || is_unwritable(data + request->length - 1));
 }
 
-static void register_start(struct future *future)
+static struct leat_region *enrol(leat_loop *loop, const struct registration *request)
+{
+    struct memory *memory = loop->pool->memory;
+
+    pthread_mutex_lock(&memory->regions.lock);
+    struct leat_region *region = take_record(memory);
+    if (region) {
+        region->place = memory_place(memory, request->data, request->length);
+        region->length = request->length;
+        region->access = request->access;
+        region->owner = leat_peer(memory->rank, leat_loop_index(loop));
+        region->node.range = range_of(request->data, request->length);
+        region->vouched = false;
+        if (region->length)
+            range_tree_add(tree_of(region), &region->node);
+        store_release(&region->generation, ++memory->regions.generation);
+    }
+    pthread_mutex_unlock(&memory->regions.lock);
+    if (region && region->access & LEAT_MIGRATABLE)
+        memory_invalidate(memory, region->node.range);
+    return region;
+}
+
+/* A domain that could not pin it stages its data instead, so only a cancel is a failure. */
+static void register_finish(struct future *future)
 {
     const struct registration *request = registration_of(future);
+    struct leat_region *region = request->region;
+    struct regions *regions = &region->memory->regions;
+
+    if (!future->cancel_status) {
+        *request->result = region;
+        future_end(future, 0, NULL);
+        return;
+    }
+    store_relaxed(&region->generation, 0);
+    withdraw(region);
+    pthread_mutex_lock(&regions->lock);
+    return_record(regions, region);
+    pthread_mutex_unlock(&regions->lock);
+    future_end(future, -ECANCELED, NULL);
+}
+
+static void register_start(struct future *future)
+{
+    struct registration *request = registration_of(future);
     leat_loop *loop = future_loop(future);
-    struct memory *memory = loop->pool->memory;
     const char *fault = buffer_fault(request->data, request->length);
 
     if (!request->result)
@@ -160,19 +247,21 @@ static void register_start(struct future *future)
         return;
     }
 
-    pthread_mutex_lock(&memory->regions.lock);
-    struct leat_region *region = take_record(memory);
-    if (region) {
-        region->place = memory_place(memory, request->data, request->length);
-        region->length = request->length;
-        region->access = request->access;
-        region->owner = leat_peer(memory->rank, leat_loop_index(loop));
-        store_release(&region->generation, ++memory->regions.generation);
+    request->region = enrol(loop, request);
+    if (!request->region) {
+        *request->result = NULL;
+        future_end(future, -ENOMEM, "no memory for its record, or 4,194,304 regions exist already");
+    } else if (holdings_take(&request->region->holdings, loop, request->data, request->length,
+                             register_finish, future)) {
+        register_finish(future);
     }
-    pthread_mutex_unlock(&memory->regions.lock);
-    *request->result = region;
-    future_end(future, region ? 0 : -ENOMEM,
-               region ? NULL : "no memory for its record, or 4,194,304 regions exist already");
+}
+
+static int register_cancel(struct future *future)
+{
+    if (holdings_cancel(registration_of(future)->region->holdings))
+        register_finish(future);
+    return 0;
 }
 
 static void register_describe(const struct future *future, char *text, size_t size)
@@ -184,8 +273,9 @@ static void register_describe(const struct future *future, char *text, size_t si
 
 static const struct operation register_operation = {
     .name = "registration",
-    .waits_for = "its record",
+    .waits_for = "the helper thread to pin its pages",
     .start = register_start,
+    .cancel = register_cancel,
     .describe = register_describe,
 };
 
@@ -195,7 +285,7 @@ leat_future *leat_prep_register(leat_future *f, void *data, size_t length, unsig
     struct future *future = future_prepare(f, &register_operation);
 
     if (future)
-        *registration_of(future) = (struct registration){data, length, access, region};
+        *registration_of(future) = (struct registration){data, length, access, region, NULL};
     return f;
 }
 
@@ -258,6 +348,7 @@ static void deregister_start(struct future *future)
         return;
     }
     full_fence(); /* pairs with guard_enter */
+    withdraw(region);
     finish_if_unused(&revocation->retry);
 }
 

@@ -12,6 +12,7 @@
 #include "leat.h"
 #include "mem/arena.h"
 #include "mem/place.h"
+#include "mem/range.h"
 
 struct leat_region {
     /* For peers. The rest of these hold still while the generation is in an in-use word. */
@@ -26,6 +27,9 @@ struct leat_region {
     uint64_t record_offset;
     struct memory *memory;
     struct leat_region *next_free;
+    struct range_node node;   /* in one of the two trees, unless it is empty */
+    struct holding *holdings; /* see holding.h */
+    bool vouched;             /* some cached pin lasts only as long as this region */
 };
 
 /* An in-use word that deregistration must look at. */
@@ -43,6 +47,7 @@ struct regions {
     pthread_mutex_t lock;
     uint64_t generation;
     struct list guards;
+    struct range_tree migratable, stationary; /* the live ones */
     struct leat_region *first_free, *last_free;
     uint32_t count; /* of records ever used */
     /* Chunks stay until finalize, since a stale key may point into one at any time. */
@@ -54,6 +59,14 @@ void regions_destroy(struct regions *regions, struct arena *arena);
 
 /* Any thread. NULL if no record has that index. */
 const struct leat_region *regions_find(const struct regions *regions, uint32_t index);
+
+/* These two are called with the lock held. The first says whether a LEAT_MIGRATABLE region overlaps
+ * the range. The second finds another that covers it, whose end will then be journalled. */
+bool regions_migrate(const struct regions *regions, struct range range);
+bool regions_vouch(struct regions *regions, struct range range, struct range *region);
+
+/* By the holder of every loop: ends the leases of the regions that are left. */
+void regions_release(struct regions *regions);
 
 void guard_add(struct regions *regions, struct guard *guard, const _Atomic uint64_t *in_use,
                const _Atomic int *lifeline);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "mem/memory.h"
 #include "runtime/sanitizer.h"
 
 enum { LEVEL_SIZE = 1 << 16 };
@@ -97,6 +98,8 @@ free_segment:
 
 void segment_destroy(struct segment *segment)
 {
+    if (load_relaxed(&segment->pinned))
+        memory_invalidate(segment->pool->memory, range_of(segment->base, segment->size));
     map_to(segment, NULL);
     asan_unpoison(segment->base, segment->size);
     arena_unmap(segment->arena, segment->base, segment->offset, segment->size);

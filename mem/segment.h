@@ -16,6 +16,7 @@ struct segment {
     uint64_t offset;     /* in the arena */
     uint64_t reciprocal; /* 2^32 / block_size, rounded up: divides an offset by multiplying */
     uint32_t size_class;
+    _Atomic bool pinned; /* by some domain, at some time */
 
     /* The pool's own. */
     struct list shelf_node, pool_node;

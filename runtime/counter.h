@@ -12,6 +12,10 @@
     X(COROUTINE_STACKS_CREATED, "coroutine.stacks_created") \
     X(POOL_SEGMENTS_CREATED, "pool.segments_created")       \
     X(POOL_SEGMENTS_RELEASED, "pool.segments_released")     \
+    X(RCACHE_HITS, "rcache.hits")                           \
+    X(RCACHE_MISSES, "rcache.misses")                       \
+    X(RCACHE_EVICTIONS, "rcache.evictions")                 \
+    X(RCACHE_INVALIDATIONS, "rcache.invalidations")         \
     X(NET_PEERS, "net.peers")                               \
     X(NET_PEERS_LOST, "net.peers_lost")                     \
     X(NET_SENDS_INLINE, "net.sends_inline")                 \

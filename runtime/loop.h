@@ -53,6 +53,11 @@ struct leat_loop {
     struct uv_source *uv;
     bool uring_denied;
     struct watch_batch *batch; /* while watches run */
+    struct {                   /* for the memory layer */
+        struct domain *fixed;
+        const char *why_not_fixed;
+        struct timer sweep;
+    } pinning;
     int epoll_fd, timer_fd;
     int64_t timer_fd_deadline;
     uint64_t counters[COUNTER_COUNT];

@@ -8,6 +8,8 @@
 enum log_level { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
 enum { HEAP_TINY, HEAP_SMALL, HEAP_LARGE, HEAP_TIERS };
 enum { TRANSPORT_SELF = 1, TRANSPORT_SHM = 2, TRANSPORT_TCP = 4, TRANSPORT_VERBS = 8 };
+enum { MODE_AUTO, MODE_ON, MODE_OFF };
+enum { RCACHE_WATCHED, RCACHE_MANUAL, RCACHE_OFF };
 enum { DIRECT_NONE, DIRECT_POOL, DIRECT_ALL };
 enum { IO_AUTO, IO_URING, IO_UV };
 enum { SETTING_TEXT_SIZE = 512 };
@@ -24,6 +26,10 @@ struct settings {
     uint64_t heap_reserve_segments;
     uint64_t heap_idle_limit;
     uint64_t heap_never_free;
+    uint64_t rcache, rcache_max_regions, rcache_max_bytes;
+    uint64_t migratable;
+    uint64_t migratable_kinds; /* a bit for each leat_memory_kind */
+    uint64_t fixed_io, fixed_io_min;
     uint64_t eager_limit;
     uint64_t pool_eager_limit;
     uint64_t unexpected_limit;

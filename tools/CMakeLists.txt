@@ -11,7 +11,7 @@ leat_strict_warnings(leat-run)
 install(TARGETS leat-run)
 
 # It reads the settings table and the probes, which libleat does not export.
-add_executable(leat-info info.c)
+add_executable(leat-info info.c info_registration.c)
 target_link_libraries(leat-info PRIVATE leat_objects)
 leat_strict_warnings(leat-info)
 install(TARGETS leat-info)

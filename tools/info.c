@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tools/info_registration.h"
 #include "world/cores.h"
 #include "world/launch.h"
 #include "world/world.h"
@@ -118,6 +119,7 @@ static int print_report(void)
     row("device, managed", "unavailable", "this version of Leat has no CUDA support");
     fflush(stdout);
     print_direct_copies(&world->settings);
+    print_registration(world);
     print_machine();
     return leat_finalize(world) < 0 ? fail() : 0;
 }

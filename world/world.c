@@ -13,6 +13,10 @@ const struct transport_ops *const world_transports[] = {&self_transport, &shm_tr
 
 void world_destroy(leat_world *world)
 {
+    for (int i = 0; i < LEAT_MAX_LOOPS && world->loops[i]; i++)
+        loop_enter(world->loops[i]);
+    if (world->memory_is_open)
+        memory_unpin_all(&world->memory);
     for (int i = 0; i < LEAT_MAX_LOOPS && world->loops[i]; i++) {
         leat_loop *loop = world->loops[i];
         struct pool *pool = loop->pool;
@@ -78,6 +82,14 @@ leat_loop *leat_get_loop(leat_world *world, int index)
     error_write("leat_get_loop: there is no loop %d; the world has %d", index,
                 world ? world->job.loops : 0);
     return NULL;
+}
+
+void leat_invalidate(leat_world *world, const void *data, size_t length)
+{
+    if (world)
+        memory_invalidate(&world->memory, range_of(data, length));
+    else
+        log_write(NULL, LOG_ERROR, "leat_invalidate: the world is NULL");
 }
 
 const char *leat_version(void)

@@ -1,0 +1,261 @@
+/* The lock guards the queues and every job, and is never held across a domain's call. */
+#include "mem/pinner.h"
+
+#include <errno.h>
+#include <linux/mempolicy.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "mem/background.h"
+#include "mem/domain.h"
+#include "mem/mapping.h"
+#include "runtime/loop.h"
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+enum { POPULATE_STEP = 256 * 1024, MAX_NUMA_NODES = 1024 };
+
+/* With the lock held. The job and the pin may be gone as soon as a task is posted. */
+static void conclude(struct pin *pin, int status)
+{
+    struct list waiters;
+
+    list_init(&waiters);
+    for (struct list *node; (node = list_pop(&pin->job->waiters));)
+        list_append(&waiters, node);
+    pin->job = NULL;
+    store_release(&pin->status, status);
+    for (struct list *node; (node = list_pop(&waiters));) {
+        struct pin_waiter *waiter = CONTAINER_OF(node, struct pin_waiter, node);
+        inbox_post(&waiter->loop->inbox, &waiter->task);
+    }
+}
+
+static void undo(struct pin *pin)
+{
+    if (load_relaxed(&pin->status) == 0)
+        pin->domain->ops->unpin(pin->domain, pin->handle);
+    free(pin);
+}
+
+/* ---- The helper thread ---- */
+
+static bool prefer_node(unsigned node)
+{
+    uint64_t nodes[MAX_NUMA_NODES / 64] = {0};
+
+    nodes[node % MAX_NUMA_NODES / 64] = UINT64_C(1) << node % 64;
+    return syscall(SYS_set_mempolicy, MPOL_PREFERRED, nodes, MAX_NUMA_NODES + 1) == 0;
+}
+
+/* The thread may leave its loop's core only if pages will still land where the loop's first touch
+ * would have put them. A policy that the program chose is inherited, and left alone. */
+static bool can_place_pages(void)
+{
+    int policy = MPOL_DEFAULT;
+    unsigned node = 0;
+
+    syscall(SYS_get_mempolicy, &policy, NULL, 0, NULL, 0);
+    getcpu(NULL, &node);
+    return policy == MPOL_DEFAULT && (prefer_node(node) || errno == ENOSYS);
+}
+
+/* Faulting is most of the work. Inside one long pin it could not be cancelled, and would hold the
+ * address space's lock against every mmap. Only private pages are written, so no file is dirtied.
+ * A failure is left for the pin to find. */
+static void populate(const struct pin_job *job)
+{
+    struct range whole;
+    int advice = mapping_is_private(job->fresh, &whole) ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+
+    for (uintptr_t at = job->fresh.start; at < job->fresh.end && load_relaxed(&job->wanted);
+         at += POPULATE_STEP)
+        if (madvise((void *)at, min_size(POPULATE_STEP, job->fresh.end - at), advice) < 0)
+            break;
+}
+
+static void run_job(struct pinner *pinner, struct pin_job *job, bool places)
+{
+    struct pin *pin = job->pin;
+
+    pthread_mutex_unlock(&pinner->lock);
+    if (places)
+        prefer_node(job->numa_node);
+    populate(job);
+    int status = load_relaxed(&job->wanted)
+                     ? pin->domain->ops->pin(pin->domain, pin->node.range, &pin->handle)
+                     : -ECANCELED;
+    pthread_mutex_lock(&pinner->lock);
+    pinner->unfinished--;
+    conclude(pin, status);
+}
+
+/* Undoing comes first, since it makes room. */
+static void *serve(void *arg)
+{
+    struct pinner *pinner = arg;
+    bool places = can_place_pages();
+
+    if (places)
+        background_unbind();
+    pthread_mutex_lock(&pinner->lock);
+    for (;;) {
+        struct pin *pin = pinner->undone;
+        if (pin) {
+            pinner->undone = pin->next;
+            pthread_mutex_unlock(&pinner->lock);
+            undo(pin);
+            pthread_mutex_lock(&pinner->lock);
+        } else if (!list_empty(&pinner->jobs)) {
+            run_job(pinner, CONTAINER_OF(list_pop(&pinner->jobs), struct pin_job, node), places);
+        } else if (!pinner->stopping) {
+            pthread_cond_wait(&pinner->has_work, &pinner->lock);
+        } else {
+            break;
+        }
+    }
+    pthread_mutex_unlock(&pinner->lock);
+    return NULL;
+}
+
+void pinner_init(struct pinner *pinner)
+{
+    pthread_mutex_init(&pinner->lock, NULL);
+    pthread_cond_init(&pinner->has_work, NULL);
+    list_init(&pinner->jobs);
+}
+
+void pinner_stop(struct pinner *pinner)
+{
+    pthread_mutex_lock(&pinner->lock);
+    pinner->stopping = true;
+    pthread_cond_signal(&pinner->has_work);
+    pthread_mutex_unlock(&pinner->lock);
+    if (pinner->running)
+        pthread_join(pinner->thread, NULL);
+    pinner->running = false;
+}
+
+void pinner_destroy(struct pinner *pinner)
+{
+    pthread_cond_destroy(&pinner->has_work);
+    pthread_mutex_destroy(&pinner->lock);
+}
+
+/* ---- For the loops ---- */
+
+struct pin *pin_create(struct domain *domain, struct range range, enum basis basis,
+                       struct pin_job *job)
+{
+    struct pin *pin = aligned_alloc(alignof(struct pin), sizeof *pin);
+
+    if (!pin)
+        return NULL;
+    *pin = (struct pin){.status = LEAT_PENDING,
+                        .basis = (uint8_t)basis,
+                        .node.range = range,
+                        .domain = domain,
+                        .job = job};
+    *job = (struct pin_job){.pin = pin, .fresh = range, .wanted = 1};
+    list_init(&job->node);
+    list_init(&job->waiters);
+    return pin;
+}
+
+static int make_at_once(struct pin *pin)
+{
+    struct domain *domain = pin->domain;
+
+    if (pin->basis != BASIS_ON_DEMAND)
+        return domain->ops->pin(domain, pin->node.range, &pin->handle);
+
+    int status = domain->ops->map_on_demand(domain, pin->node.range, &pin->handle);
+    if (status == 0 && domain->ops->prefetch)
+        domain->ops->prefetch(domain, pin->job->fresh, pin->handle);
+    return status;
+}
+
+static int enqueue(struct pinner *pinner, struct pin_job *job, struct pin_waiter *waiter)
+{
+    int status = pinner->running ? 0 : background_start(&pinner->thread, "leat-pin", serve, pinner);
+
+    if (status < 0)
+        return status;
+    pinner->running = true;
+    waiter->leads = true;
+    getcpu(NULL, &job->numa_node);
+    list_append(&job->waiters, &waiter->node);
+    list_append(&pinner->jobs, &job->node);
+    pinner->unfinished++;
+    return LEAT_PENDING;
+}
+
+int pinner_make(struct pinner *pinner, struct pin *pin, struct pin_waiter *waiter, bool in_turn)
+{
+    bool quick =
+        pin->basis == BASIS_ON_DEMAND || (range_size(pin->node.range) <= QUICK_PIN && !in_turn);
+    int status = quick ? make_at_once(pin) : LEAT_PENDING;
+
+    pthread_mutex_lock(&pinner->lock);
+    if (!quick)
+        status = enqueue(pinner, pin->job, waiter);
+    if (status != LEAT_PENDING)
+        conclude(pin, status);
+    pthread_mutex_unlock(&pinner->lock);
+    if (status == LEAT_PENDING)
+        pthread_cond_signal(&pinner->has_work);
+    return status;
+}
+
+int pinner_join(struct pinner *pinner, struct pin *pin, struct pin_waiter *waiter)
+{
+    pthread_mutex_lock(&pinner->lock);
+    int status = load_relaxed(&pin->status);
+    if (status == LEAT_PENDING) {
+        waiter->leads = false;
+        pin->job->wanted++;
+        list_append(&pin->job->waiters, &waiter->node);
+    }
+    pthread_mutex_unlock(&pinner->lock);
+    return status;
+}
+
+bool pinner_leave(struct pinner *pinner, struct pin *pin, struct pin_waiter *waiter)
+{
+    pthread_mutex_lock(&pinner->lock);
+    struct pin_job *job = pin->job;
+    bool leaves = job && !waiter->leads;
+    if (leaves)
+        list_remove(&waiter->node);
+    if (job && --job->wanted == 0 && !list_empty(&job->node)) {
+        list_remove(&job->node);
+        pinner->unfinished--;
+        conclude(pin, -ECANCELED);
+    }
+    pthread_mutex_unlock(&pinner->lock);
+    return leaves;
+}
+
+void pinner_undo(struct pinner *pinner, struct pin *pin)
+{
+    bool queued = false;
+
+    if (load_relaxed(&pin->status) == 0 && range_size(pin->node.range) > QUICK_PIN) {
+        pthread_mutex_lock(&pinner->lock);
+        queued = pinner->running;
+        if (queued) {
+            pin->next = pinner->undone;
+            pinner->undone = pin;
+        }
+        pthread_mutex_unlock(&pinner->lock);
+    }
+    if (queued)
+        pthread_cond_signal(&pinner->has_work);
+    else
+        undo(pin);
+}

@@ -1,0 +1,141 @@
+/* Registration on the helper thread: the loop goes on, work is shared, and it can be cancelled. */
+#include "tests/mem/device.h"
+
+#define LONG (4 * MIB)
+
+struct request {
+    leat_future future;
+    leat_region *region;
+};
+
+static leat_future *begin(struct request *request, leat_loop *on, void *data, size_t length)
+{
+    request->region = NULL;
+    return leat_submit(on, leat_prep_register(&request->future, data, length, 0, &request->region));
+}
+
+/* Leaves the request inside the device's pin. */
+static struct device *stall(struct request *request, bool shared, void *data)
+{
+    struct device *device = add_device((struct device_shape){.shared = shared});
+
+    device->stalls = true;
+    begin(request, loop, data, LONG);
+    while (!device->entered)
+        nap(100 * US);
+    await_monitor();
+    return device;
+}
+
+static bool has_a_page(void *data)
+{
+    unsigned char resident;
+
+    require_eq(mincore(data, PAGE, &resident), 0);
+    return resident & 1;
+}
+
+WorldTest(pinner, the_loop_runs_while_a_long_region_is_pinned)
+{
+    struct request request;
+    struct device *device = stall(&request, false, map_at(NULL, LONG));
+    leat_future timer;
+
+    require_eq(run(leat_prep_timer(&timer, MS)), 0);
+    require_eq(leat_test(&request.future), LEAT_PENDING);
+    device->stalls = false;
+    require_eq(leat_await(&request.future), 0);
+    require(request.region && device->bytes == LONG && !device->pinned_on_a_loop);
+}
+
+WorldTest(pinner, a_short_region_is_done_in_submit)
+{
+    struct device *device = add_device((struct device_shape){0});
+    struct request request;
+
+    require_eq(leat_test(begin(&request, loop, map_at(NULL, PAGE), PAGE)), 0);
+    require(device->pinned_on_a_loop);
+}
+
+WorldTest(pinner, requests_share_the_work_and_need_not_each_others_loops, .loops = 2)
+{
+    char *data = map_at(NULL, LONG);
+    struct request first, same, inside;
+    struct device *device = stall(&first, true, data);
+
+    require_eq(leat_acquire(spare), 0);
+    begin(&same, spare, data, LONG);
+    begin(&inside, spare, data + PAGE, 100);
+    require_eq(leat_release(loop), 0);
+    device->stalls = false;
+    require_eq(leat_await(&same.future), 0);
+    require_eq(leat_await(&inside.future), 0);
+    require_eq(leat_test(&first.future), LEAT_PENDING);
+    require_eq(leat_await(&first.future), 0);
+    require_eq(device->entered, 1);
+}
+
+WorldTest(pinner, a_cancelled_request_that_waits_its_turn_touches_nothing)
+{
+    char *data = map_at(NULL, LONG);
+    struct request first, queued, timed;
+    struct device *device = stall(&first, false, map_shared(LONG));
+
+    require_eq(leat_cancel(begin(&queued, loop, data, LONG)), 0);
+    require_eq(leat_await(&queued.future), -ECANCELED);
+    leat_prep_register(&timed.future, data, LONG, 0, &timed.region);
+    require_eq(run(leat_with_timeout(&timed.future, MS)), -ETIMEDOUT);
+    device->stalls = false;
+    require_eq(leat_await(&first.future), 0);
+    require(!queued.region && !has_a_page(data) && device->entered == 1);
+    require_eq(leat_await(begin(&queued, loop, data, LONG)), 0);
+    require(has_a_page(data));
+}
+
+WorldTest(pinner, a_cancel_spares_those_who_share_the_work)
+{
+    char *data = map_at(NULL, LONG);
+    struct request first, second, third;
+    struct device *device = stall(&first, false, data);
+
+    begin(&second, loop, data, LONG);
+    require_eq(leat_cancel(begin(&third, loop, data, LONG)), 0);
+    require_eq(leat_test(&third.future), -ECANCELED);
+    require_eq(leat_cancel(&first.future), 0);
+    require_eq(leat_await_for(&first.future, MS), LEAT_PENDING); /* its buffer is still in use */
+    device->stalls = false;
+    require_eq(leat_await(&first.future), -ECANCELED);
+    require_eq(leat_await(&second.future), 0);
+    require(!first.region && second.region && device->entered == 1);
+}
+
+WorldTest(pinner, an_operation_that_can_do_without_a_pin_does_not_wait_behind_another)
+{
+    char *data = map_at(NULL, PAGE);
+    struct request request;
+    struct device *slow = stall(&request, false, map_at(NULL, LONG));
+    struct device *device = add_device((struct device_shape){.lazy = true});
+    struct lease lease;
+
+    for (int i = 0; i < 3; i++)
+        require_eq(take(&lease, loop, device, data, PAGE), -EAGAIN);
+    slow->stalls = false;
+    require_eq(leat_await(&request.future), 0);
+}
+
+Test(pinner, finalize_ends_requests_at_every_stage)
+{
+    for (int delay = 0; delay < 10; delay++) {
+        struct request requests[4];
+        char *data = map_at(NULL, LENGTH(requests) * LONG);
+        open_world((struct shape){0});
+        add_device((struct device_shape){0});
+        for (int i = 0; i < LENGTH(requests); i++)
+            begin(&requests[i], loop, data + (size_t)i * LONG / 2, LONG);
+        nap(delay * 300 * US);
+        require_eq(leat_finalize(world), 0);
+        for (int i = 0; i < LENGTH(requests); i++)
+            require_eq(leat_test(&requests[i].future), requests[i].region ? 0 : -ECANCELED);
+        unmap(data, LENGTH(requests) * LONG);
+    }
+}
