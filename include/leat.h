@@ -61,7 +61,7 @@ typedef struct {
     int loops;       /* the same on every rank; 0 means 1 */
     int rank, ranks; /* read only when allgather is given */
     /* Gathers `each` bytes from every rank into `all`, in rank order, and returns 0.
-     * Called only inside init. */
+     * Called only inside init, once or more. */
     int (*allgather)(void *arg, const void *mine, void *all, size_t each);
     void *allgather_arg;
     const char *const *settings; /* {"LEAT_SPIN=0", NULL}: wins over the environment */
@@ -100,6 +100,8 @@ const char *leat_strerror(int status);
 /* This thread's last failed call or await: the cause and the remedy. Inside the callback of a
  * failed future, that future's. Valid until the thread's next failure. */
 const char *leat_last_error(void);
+/* For a wrapper that fails as Leat does: copies `cause` there, and returns `status`. */
+int leat_set_last_error(int status, const char *cause);
 
 /* ---- Loop ---- */
 
@@ -172,6 +174,17 @@ leat_future *leat_prep_broadcast(leat_future *f, int root, void *data, size_t le
 leat_future *leat_prep_allgather(leat_future *f, const void *mine, void *all, size_t each);
 leat_future *leat_prep_allreduce(leat_future *f, const void *in, void *out, size_t count,
                                  leat_type type, leat_reduction reduction);
+
+/* On files, pipes, sockets and terminals, blocking or not. An offset of -1 is the descriptor's own
+ * position; those and fsyncs go in the order submitted. A read of a file fills the buffer unless
+ * the file ends, one of a stream takes what has come, and length 0 is the end. A write succeeds
+ * only in full, and raises no SIGPIPE; cancelled part-way through a stream, it ends -EINTR. */
+leat_future *leat_prep_read(leat_future *f, int fd, void *data, size_t length, int64_t offset);
+leat_future *leat_prep_write(leat_future *f, int fd, const void *data, size_t length,
+                             int64_t offset);
+leat_future *leat_prep_fsync(leat_future *f, int fd);
+/* Runs on a thread of libuv's pool. The result is read like that of a body. */
+leat_future *leat_prep_offload(leat_future *f, int (*work)(void *arg), void *arg);
 
 leat_future *leat_prep_timer(leat_future *f, int64_t delay);
 leat_future *leat_prep_call(leat_future *f, leat_body *body, void *arg); /* runs as a callback */
