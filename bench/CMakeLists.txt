@@ -14,7 +14,8 @@ function(add_bench name library)
   leat_strict_warnings(${name}-bench)
 endfunction()
 
-add_bench(leat leat)
+# The library does not export its cache, which is timed alone.
+add_bench(leat leat ${PROJECT_SOURCE_DIR}/mem/rcache.c ${PROJECT_SOURCE_DIR}/mem/range.c)
 install(TARGETS leat-bench)
 
 # The peers are optional, and are built only when named.

@@ -60,7 +60,7 @@ static void run_test(struct session *session, const struct test *test)
                 continue;
             struct row row = {.test = test, .size = sizes[i], .memory = memory};
             double seconds = measure(&row, session->rank, options->duration);
-            if (session->rank == 0)
+            if (session->rank == 0 && seconds >= 0)
                 report_row(&session->report, &row, seconds);
         }
     }

@@ -38,7 +38,8 @@ struct test {
      * when all of them have been delivered. */
     uint64_t (*run)(struct trial *trial, uint64_t iterations);
     /* In place of those two, for a test that rank 0 runs alone and that times itself for about
-     * `duration` seconds. Returns a ratio, a percentage, or seconds for the other units. */
+     * `duration` seconds. Returns a ratio, a percentage, or seconds for the other units; or,
+     * having said why, a negative number if it cannot run here. */
     double (*run_alone)(size_t size, double duration);
     bool needs_region;
     bool malloc_by_default; /* as well as pool memory; instead of it for a test that runs alone */

@@ -7,6 +7,7 @@
     X(LOOP_CALLBACKS, "loop.callbacks")                     \
     X(LOOP_KERNEL_POLLS, "loop.kernel_polls")               \
     X(LOOP_SLEEPS, "loop.sleeps")                           \
+    X(URING_FIXED_CALLS, "uring.fixed_calls")               \
     X(URING_ENTERS, "uring.enters")                         \
     X(COROUTINE_STARTS, "coroutine.starts")                 \
     X(COROUTINE_STACKS_CREATED, "coroutine.stacks_created") \

@@ -59,12 +59,19 @@ static void on_completion(struct uring_request *request, int result, unsigned fl
         result == -ECANCELED || result == -EINTR || result == -EFAULT || result == -EAGAIN;
 
     (void)flags;
+    if (call->loan) {
+        call->loop->pinning.lender->take_back(call);
+        call->loop->counters[COUNTER_URING_FIXED_CALLS] += result >= 0;
+        doubtful |=
+            result == -EINVAL || result == -EOPNOTSUPP; /* perhaps only for a fixed buffer */
+    }
     if (!doubtful || (result = start_on_pool(call)) < 0)
         call->done(call, result);
 }
 
-static void start_on_uring(struct file_call *call, struct uring *uring)
+static void start_on_uring(struct file_call *call)
 {
+    struct uring *uring = call->loop->uring;
     struct io_uring_sqe entry = {0};
 
     if (call->verb == FILE_READ)
@@ -73,6 +80,10 @@ static void start_on_uring(struct file_call *call, struct uring *uring)
         io_uring_prep_write(&entry, call->fd, call->data, call->length, (uint64_t)call->offset);
     else
         io_uring_prep_fsync(&entry, call->fd, 0);
+    if (call->loan) {
+        entry.opcode = call->verb == FILE_READ ? IORING_OP_READ_FIXED : IORING_OP_WRITE_FIXED;
+        entry.buf_index = call->buffer_index;
+    }
     if (call->length > LONGEST_INLINE)
         entry.flags |= IOSQE_ASYNC;
     call->request = (struct uring_request){.done = on_completion};
@@ -93,7 +104,10 @@ int file_call_start(struct file_call *call)
         return status;
     if (!uring)
         return start_on_pool(call);
-    start_on_uring(call, uring);
+    if (call->length >= call->loop->settings->fixed_io_min && call->loop->pinning.lender)
+        call->loop->pinning.lender->lend(call, start_on_uring);
+    else
+        start_on_uring(call);
     return 0;
 }
 

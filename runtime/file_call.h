@@ -21,10 +21,19 @@ struct file_call {
     /* Zero at the start. */
     const char *refusal; /* words for a failure that is not the file's, or NULL */
     bool on_pool;
+    struct buffer_loan *loan; /* while the data lies in the ring's fixed buffer of this index */
+    uint16_t buffer_index;
     union {
         struct uring_request request;
         struct work work;
     };
+};
+
+/* How a higher layer gives calls on the ring their fixed buffers. */
+struct buffer_lender {
+    /* Gives the call a loan or none, and then runs `resume`, at once or in a later round. */
+    void (*lend)(struct file_call *call, void (*resume)(struct file_call *call));
+    void (*take_back)(struct file_call *call);
 };
 
 /* It fails only for want of resources, and `done` then does not run. */

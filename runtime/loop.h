@@ -54,6 +54,7 @@ struct leat_loop {
     bool uring_denied;
     struct watch_batch *batch; /* while watches run */
     struct {                   /* for the memory layer */
+        const struct buffer_lender *lender;
         struct domain *fixed;
         const char *why_not_fixed;
         struct timer sweep;

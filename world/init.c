@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "mem/fixed_io.h"
 #include "net/net.h"
 #include "runtime/error.h"
 #include "runtime/uring.h"
@@ -45,6 +46,7 @@ static int open_loop(leat_world *world, int index)
 
     leat_loop *loop = world->loops[index];
     thread_take(loop);
+    loop->pinning.lender = &fixed_buffer_lender;
     loop->pool = pool_create(&world->memory, loop);
     if (!loop->pool)
         return error_set(-ENOMEM, "no memory for a pool");

@@ -5,7 +5,10 @@
 #include "bench/test.h"
 
 extern const struct test alloc_test, alloc_batch_test;
+extern const struct test cache_hit_test, cache_inner_hit_test, pin_pause_test, pin_pause_fresh_test;
 
-#define MEMORY_TESTS &alloc_test, &alloc_batch_test
+#define MEMORY_TESTS                                                                         \
+    &alloc_test, &alloc_batch_test, &cache_hit_test, &cache_inner_hit_test, &pin_pause_test, \
+        &pin_pause_fresh_test
 
 #endif

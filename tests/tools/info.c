@@ -55,3 +55,17 @@ Test(info, an_unknown_option_fails)
     cr_expect_gt(run->status, 0);
     cr_expect_neq(run->err[0], '\0');
 }
+
+Test(info, says_what_is_pinned_or_why_not)
+{
+    struct command *run = command_run("LEAT_FIXED_IO=off LEAT_RCACHE=off leat-info");
+    expect_in(run->out, "switched off by LEAT_FIXED_IO");
+    expect_in(run->out, "switched off by LEAT_RCACHE");
+
+    run = command_run("LEAT_FIXED_IO=on leat-info");
+    if (!strstr(run->out, "pins up to"))
+        cr_skip_test("io_uring cannot be used here");
+    expect_in(run->out, "pinned; with LEAT_MIGRATABLE, staged");
+    run = command_run("LEAT_FIXED_IO=on LEAT_REG_MIGRATABLE_KINDS=host leat-info");
+    expect_in(run->out, "staged; with LEAT_MIGRATABLE, staged");
+}
