@@ -1,5 +1,5 @@
 /* The registration cache alone, with its list of idle pins and without the monitor's system call.
- * Each look-up is of a buffer chosen at random, so the processor's caches help as little as can be.
+ * Each hit is on a buffer chosen at random from those in use, which lie evenly among all the pins.
  */
 #include <stdlib.h>
 
@@ -36,15 +36,15 @@ static void fill(struct rcache *cache, size_t count)
     }
 }
 
-static double time_turn(struct rcache *cache, size_t offset, uint64_t hits)
+static double time_turn(struct rcache *cache, size_t used, size_t offset, uint64_t hits)
 {
     static uint64_t state;
-    size_t count = cache->count;
+    size_t stride = cache->count / used * STRIDE;
     double start = seconds_now();
 
     for (uint64_t hit = 0; hit < hits; hit++) {
         state = state * UINT64_C(6364136223846793005) + 1;
-        uintptr_t first = ((state >> 32) * count >> 32) * STRIDE + offset;
+        uintptr_t first = ((state >> 32) * used >> 32) * stride + offset;
         struct pin *pin = rcache_find(cache, (struct range){first, first + UNIT}, true, counters);
         if (!pin)
             fail("the cache has lost a pin");
@@ -53,7 +53,7 @@ static double time_turn(struct rcache *cache, size_t offset, uint64_t hits)
     return seconds_now() - start;
 }
 
-static double slowdown(size_t count, size_t offset, double duration)
+static double slowdown(size_t count, size_t used, size_t offset, double duration)
 {
     struct rcache few, many;
     double ratios[TURNS];
@@ -62,7 +62,8 @@ static double slowdown(size_t count, size_t offset, double duration)
     fill(&few, FEW);
     fill(&many, count);
     for (int turn = 0; turn < TURNS;) {
-        double base = time_turn(&few, offset, hits), time = time_turn(&many, offset, hits);
+        double base = time_turn(&few, FEW, offset, hits);
+        double time = time_turn(&many, min_size(used, count), offset, hits);
         if (base + time < duration / (2 * TURNS) || base <= 0)
             hits *= 2;
         else
@@ -75,17 +76,22 @@ static double slowdown(size_t count, size_t offset, double duration)
 
 static double start_run(size_t count, double duration)
 {
-    return slowdown(count, 0, duration);
+    return slowdown(count, FEW, 0, duration);
 }
 
 static double inner_run(size_t count, double duration)
 {
-    return slowdown(count, UNIT, duration);
+    return slowdown(count, FEW, UNIT, duration);
+}
+
+static double cold_run(size_t count, double duration)
+{
+    return slowdown(count, count, 0, duration);
 }
 
 const struct test cache_hit_test = {
     .name = "cache-hit",
-    .summary = "how many times slower a hit is among SIZE registrations than among 100",
+    .summary = "how many times slower hits on 100 buffers are among SIZE pins than alone",
     .unit = UNIT_RATIO,
     .default_sizes = {100000},
     .max_size = 16 * MIB,
@@ -95,10 +101,20 @@ const struct test cache_hit_test = {
 
 const struct test cache_inner_hit_test = {
     .name = "cache-hit-inner",
-    .summary = "the same, for buffers that begin inside their registrations",
+    .summary = "the same, for buffers that begin inside their pins",
     .unit = UNIT_RATIO,
     .default_sizes = {100000},
     .max_size = 16 * MIB,
     .run_alone = inner_run,
+    .malloc_by_default = true,
+};
+
+const struct test cache_cold_hit_test = {
+    .name = "cache-hit-cold",
+    .summary = "as cache-hit, with all SIZE buffers in use, so that each hit waits for memory",
+    .unit = UNIT_RATIO,
+    .default_sizes = {100000},
+    .max_size = 16 * MIB,
+    .run_alone = cold_run,
     .malloc_by_default = true,
 };

@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "bench/leat/lone_world.h"
 #include "bench/leat/memory.h"
 #include "bench/measure.h"
 
@@ -38,13 +39,6 @@ static double time_blocking_call(char *data, size_t size)
     return status < 0 ? -1 : time;
 }
 
-static int gather_alone(void *arg, const void *mine, void *all, size_t each)
-{
-    (void)arg;
-    memcpy(all, mine, each);
-    return 0;
-}
-
 static void read_some(leat_loop *loop, int fd, char *data, size_t length)
 {
     leat_future f;
@@ -60,16 +54,12 @@ static void read_some(leat_loop *loop, int fd, char *data, size_t length)
  * the region. */
 static double longest_pause(char *data, size_t size, int fd)
 {
-    const char *settings[] = {"LEAT_FIXED_IO=on", "LEAT_FIXED_IO_MIN=4K", NULL};
-    leat_config config = {
-        .size = sizeof config, .ranks = 1, .allgather = gather_alone, .settings = settings};
     char *warm = map(2 * MIB, true), byte;
     uint64_t misses, later_misses;
-    leat_world *world;
+    leat_world *world = lone_world("LEAT_FIXED_IO=on");
     leat_region *region;
     leat_future f;
 
-    require(leat_init(&world, &config), "init");
     leat_loop *loop = leat_get_loop(world, 0);
     read_some(loop, fd, warm, 2 * MIB);
 

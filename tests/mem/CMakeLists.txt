@@ -12,3 +12,4 @@ leat_add_test(rcache INTERNAL LIBRARIES leat_test_fixture
 leat_add_test(rcache-threads INTERNAL LIBRARIES leat_test_fixture LABELS threads
   SOURCES device.c pinner.c rcache_threads.c)
 leat_add_test(fixed-io LIBRARIES leat_test_fixture SOURCES fixed_io.c)
+add_dependencies(fixed-io leat-info)
