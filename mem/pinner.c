@@ -65,6 +65,18 @@ static bool can_place_pages(void)
     return policy == MPOL_DEFAULT && (prefer_node(node) || errno == ENOSYS);
 }
 
+static bool is_resident(void *data, size_t size)
+{
+    unsigned char pages[POPULATE_STEP / 4096];
+    size_t count = size / (size_t)getpagesize();
+
+    if (mincore(data, size, pages) < 0)
+        return false;
+    while (count && pages[count - 1] & 1)
+        count--;
+    return !count;
+}
+
 /* Faulting is most of the work. Inside one long pin it could not be cancelled, and would hold the
  * address space's lock against every mmap. Only private pages are written, so no file is dirtied.
  * A failure is left for the pin to find. */
@@ -74,9 +86,11 @@ static void populate(const struct pin_job *job)
     int advice = mapping_is_private(job->fresh, &whole) ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
 
     for (uintptr_t at = job->fresh.start; at < job->fresh.end && load_relaxed(&job->wanted);
-         at += POPULATE_STEP)
-        if (madvise((void *)at, min_size(POPULATE_STEP, job->fresh.end - at), advice) < 0)
+         at += POPULATE_STEP) {
+        size_t size = min_size(POPULATE_STEP, job->fresh.end - at);
+        if (!is_resident((void *)at, size) && madvise((void *)at, size, advice) < 0)
             break;
+    }
 }
 
 static void run_job(struct pinner *pinner, struct pin_job *job, bool places)
