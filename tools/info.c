@@ -9,10 +9,12 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "net/tcp/interfaces.h"
+#include "net/tcp/socket.h"
 #include "runtime/uring.h"
 #include "tools/info_registration.h"
 #include "world/cores.h"
-#include "world/launch.h"
+#include "world/pmix_library.h"
 #include "world/world.h"
 
 static const char usage[] =
@@ -39,6 +41,49 @@ static void print_transport(const char *name, unsigned bit, const leat_world *wo
         row(name, "unavailable", "left out of LEAT_TRANSPORTS");
     else
         row(name, "available", purpose);
+}
+
+static bool is_offered(const struct contact *contact, const struct ip *ip)
+{
+    for (int i = 0; i < contact->count; i++) {
+        const struct ip *offered = &contact->entries[i].ip;
+        if (offered->size == ip->size && memcmp(offered->bytes, ip->bytes, ip->size) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void print_addresses(const char *list)
+{
+    struct interfaces interfaces;
+    struct contact contact;
+    int status = interfaces_survey(&interfaces, list), usable = 0;
+
+    printf("Addresses for tcp, best first\n");
+    if (status < 0) {
+        row("all", "unknown", leat_strerror(status));
+        return;
+    }
+    interfaces_offer(&interfaces, false, &contact);
+    for (int i = 0; i < interfaces.count; i++) {
+        const struct interface *own = &interfaces.all[i];
+        const char *obstacle = "";
+        char address[sizeof(struct ip_text) + 4];
+        if (ip_is_loopback(&own->ip))
+            obstacle = "within this host only";
+        else if (own->place < 0)
+            obstacle = "left out by LEAT_TCP_INTERFACES";
+        else if (!is_offered(&contact, &own->ip))
+            obstacle = "one too many; choose with LEAT_TCP_INTERFACES";
+        usable += !*obstacle;
+        snprintf(address, sizeof address, "%s/%u", ip_text(&own->ip).text, own->ip.prefix);
+        row(own->name, address, obstacle);
+    }
+    if (!usable)
+        row("between hosts", "none",
+            "it takes an interface that is up, with an address that is not link-local IPv6 and "
+            "that LEAT_TCP_INTERFACES allows");
+    interfaces_free(&interfaces);
 }
 
 /* A child reads its parent, which Yama treats as it does two unrelated ranks. */
@@ -128,8 +173,9 @@ static void print_machine(void)
         row("usable cores", "unknown", leat_last_error());
     }
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        printf("  %-18s%llu (a loop takes 4, and 2 for each peer in use)\n", "descriptor limit",
-               (unsigned long long)files.rlim_cur);
+        printf("  %-18s%llu\n", "descriptor limit", (unsigned long long)files.rlim_cur);
+    row("a loop takes", "4 descriptors; with tcp, 3 more on io_uring or 6 on libuv", "");
+    row("a peer takes", "2 over shm, 1 over tcp", "");
 }
 
 static int fail(void)
@@ -138,18 +184,37 @@ static int fail(void)
     return 1;
 }
 
+static void print_launchers(void)
+{
+    const char *version;
+
+    printf("Launchers\n");
+    if (pmix_library_load(&version) == 0)
+        row("PMIx", "available", version);
+    else
+        row("PMIx", "unavailable", leat_last_error());
+}
+
+static int alone(void *arg, const void *mine, void *all, size_t each)
+{
+    (void)arg;
+    memcpy(all, mine, each);
+    return 0;
+}
+
 static int print_report(void)
 {
     leat_world *world;
 
-    unsetenv(LAUNCH_SOCKET); /* each copy speaks of its own machine, even under leat-run */
-    if (leat_init(&world, NULL) < 0)
+    /* Each copy speaks of its own machine, whatever launched it. */
+    if (leat_init(&world, &(leat_config){sizeof(leat_config), .ranks = 1, .allgather = alone}) < 0)
         return fail();
     printf("Leat %s\nTransports\n", leat_version());
     print_transport("self", TRANSPORT_SELF, world, "from a loop to itself");
     print_transport("shm", TRANSPORT_SHM, world, "between loops on one host");
     print_transport("tcp", TRANSPORT_TCP, world, "between hosts");
     print_transport("verbs", TRANSPORT_VERBS, world, "between hosts, by RDMA");
+    print_addresses(world->settings.tcp_interfaces);
     printf("Memory kinds\n");
     row("host", "available", "");
     row("device, managed", "unavailable", "this version of Leat has no CUDA support");
@@ -157,6 +222,7 @@ static int print_report(void)
     print_direct_copies(&world->settings);
     print_io(&world->settings);
     print_registration(world);
+    print_launchers();
     print_machine();
     return leat_finalize(world) < 0 ? fail() : 0;
 }
