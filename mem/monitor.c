@@ -108,7 +108,7 @@ static int launch(void)
     sem_init(&started, 0, 0);
     if (status == 0)
         status = background_start(&thread, "leat-monitor", read_events, (void *)(intptr_t)fd);
-    if (status < 0) {
+    if (status != 0) {
         descriptor_close(fd);
         return status;
     }

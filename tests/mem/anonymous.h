@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "runtime/sanitizer.h"
 #include "tests/runtime/fixture.h"
 
 #define PAGE ((size_t)getpagesize())
@@ -17,7 +18,10 @@ static inline char *try_to_map(void *where, size_t size, int flags)
     long address = syscall(SYS_mmap, where, size, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0L);
 
-    return address == -1 ? NULL : (char *)address;
+    if (address == -1)
+        return NULL;
+    asan_unpoison((char *)address, size); /* a forked child has the poison of its parent's pools */
+    return (char *)address;
 }
 
 /* With an address, it replaces what is there. */

@@ -381,7 +381,7 @@ static int open_direct(void)
     int fd = open(LEAT_TEST_BIN_DIR, O_TMPFILE | O_RDWR | O_DIRECT | O_CLOEXEC, 0600);
 
     if (fd < 0)
-        cr_skip_test("this file system has no O_DIRECT");
+        cr_skip_test("no file with O_DIRECT can be made in the build folder");
     return fd;
 }
 

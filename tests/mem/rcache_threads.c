@@ -84,12 +84,12 @@ static void unmap_when_told(void *unused)
 
 WorldTest(monitor, an_address_mapped_again_before_munmap_returns_is_not_stale)
 {
-    char *data = map_at(NULL, 1024 * MIB);
+    char *data = map_at(NULL, 128 * MIB);
 
     /* Other mappings fill a gap from its top, so none takes this page while it is free. */
     unmap(data, 16 * MIB);
     data += 16 * MIB;
-    unmap(data + PAGE, 1008 * MIB - PAGE);
+    unmap(data + PAGE, 112 * MIB - PAGE);
     need_monitor();
     device = add_device((struct device_shape){0});
     pthread_t thread = start_thread(unmap_when_told, NULL);
