@@ -18,11 +18,12 @@ int background_start(pthread_t *thread, const char *name, void *(*body)(void *ar
     return -error;
 }
 
-/* The kernel cuts the set down to the process's cpuset. */
-void background_unbind(void)
+void background_unbind(pthread_t thread, int avoided)
 {
-    cpu_set_t every;
+    cpu_set_t cores;
 
-    memset(&every, 0xff, sizeof every);
-    sched_setaffinity(0, sizeof every, &every);
+    memset(&cores, 0xff, sizeof cores);
+    if (avoided >= 0)
+        CPU_CLR((size_t)avoided, &cores);
+    pthread_setaffinity_np(thread, sizeof cores, &cores);
 }

@@ -51,7 +51,6 @@ static void *read_events(void *descriptor)
     struct pollfd readable = {.fd = (int)(intptr_t)descriptor, .events = POLLIN};
     struct uffd_msg events[16] = {0};
 
-    background_unbind();
     sem_post(&started);
     for (;;) {
         syscall(SYS_ppoll, &readable, 1, NULL, NULL, 0);
@@ -112,6 +111,7 @@ static int launch(void)
         descriptor_close(fd);
         return status;
     }
+    background_unbind(thread, -1);
     pthread_detach(thread);
     /* A thread may allocate as it starts, so nothing is watched until it has. */
     while (sem_wait(&started) < 0)

@@ -45,24 +45,12 @@ static void undo(struct pin *pin)
 
 /* ---- The helper thread ---- */
 
-static bool prefer_node(unsigned node)
+static void prefer_node(unsigned node)
 {
     uint64_t nodes[MAX_NUMA_NODES / 64] = {0};
 
     nodes[node % MAX_NUMA_NODES / 64] = UINT64_C(1) << node % 64;
-    return syscall(SYS_set_mempolicy, MPOL_PREFERRED, nodes, MAX_NUMA_NODES + 1) == 0;
-}
-
-/* The thread may leave its loop's core only if pages will still land where the loop's first touch
- * would have put them. A policy that the program chose is inherited, and left alone. */
-static bool can_place_pages(void)
-{
-    int policy = MPOL_DEFAULT;
-    unsigned node = 0;
-
-    syscall(SYS_get_mempolicy, &policy, NULL, 0, NULL, 0);
-    getcpu(NULL, &node);
-    return policy == MPOL_DEFAULT && (prefer_node(node) || errno == ENOSYS);
+    syscall(SYS_set_mempolicy, MPOL_PREFERRED, nodes, MAX_NUMA_NODES + 1);
 }
 
 static bool is_resident(void *data, size_t size)
@@ -93,12 +81,12 @@ static void populate(const struct pin_job *job)
     }
 }
 
-static void run_job(struct pinner *pinner, struct pin_job *job, bool places)
+static void run_job(struct pinner *pinner, struct pin_job *job)
 {
     struct pin *pin = job->pin;
 
     pthread_mutex_unlock(&pinner->lock);
-    if (places)
+    if (pinner->roams)
         prefer_node(job->numa_node);
     populate(job);
     int status = load_relaxed(&job->wanted)
@@ -113,10 +101,7 @@ static void run_job(struct pinner *pinner, struct pin_job *job, bool places)
 static void *serve(void *arg)
 {
     struct pinner *pinner = arg;
-    bool places = can_place_pages();
 
-    if (places)
-        background_unbind();
     pthread_mutex_lock(&pinner->lock);
     for (;;) {
         struct pin *pin = pinner->undone;
@@ -126,7 +111,7 @@ static void *serve(void *arg)
             undo(pin);
             pthread_mutex_lock(&pinner->lock);
         } else if (!list_empty(&pinner->jobs)) {
-            run_job(pinner, CONTAINER_OF(list_pop(&pinner->jobs), struct pin_job, node), places);
+            run_job(pinner, CONTAINER_OF(list_pop(&pinner->jobs), struct pin_job, node));
         } else if (!pinner->stopping) {
             pthread_cond_wait(&pinner->has_work, &pinner->lock);
         } else {
@@ -194,13 +179,43 @@ static int make_at_once(struct pin *pin)
     return status;
 }
 
+/* The thread may leave its loop's core only if pages will still land where the loop's first touch
+ * would have put them. A policy that the program chose is inherited, and left alone. */
+static bool can_place_pages(void)
+{
+    int policy = MPOL_DEFAULT;
+
+    if (syscall(SYS_get_mempolicy, &policy, NULL, 0, NULL, 0) < 0)
+        return errno == ENOSYS || access("/sys/devices/system/node/node1", F_OK) < 0;
+    return policy == MPOL_DEFAULT;
+}
+
+/* Left to the scheduler, it would at times share the caller's core for the whole of a pin. */
+static void keep_helper_away(struct pinner *pinner)
+{
+    int core = sched_getcpu();
+
+    if (pinner->roams && core != pinner->avoided)
+        background_unbind(pinner->thread, pinner->avoided = core);
+}
+
+static int start_helper(struct pinner *pinner)
+{
+    pinner->roams = can_place_pages();
+    pinner->avoided = -1;
+
+    int status = background_start(&pinner->thread, "leat-pin", serve, pinner);
+    pinner->running = status == 0;
+    return status;
+}
+
 static int enqueue(struct pinner *pinner, struct pin_job *job, struct pin_waiter *waiter)
 {
-    int status = pinner->running ? 0 : background_start(&pinner->thread, "leat-pin", serve, pinner);
+    int status = pinner->running ? 0 : start_helper(pinner);
 
     if (status < 0)
         return status;
-    pinner->running = true;
+    keep_helper_away(pinner);
     waiter->leads = true;
     getcpu(NULL, &job->numa_node);
     list_append(&job->waiters, &waiter->node);
@@ -263,6 +278,7 @@ void pinner_undo(struct pinner *pinner, struct pin *pin)
         pthread_mutex_lock(&pinner->lock);
         queued = pinner->running;
         if (queued) {
+            keep_helper_away(pinner);
             pin->next = pinner->undone;
             pinner->undone = pin;
         }

@@ -16,6 +16,8 @@ struct pinner {
     pthread_cond_t has_work;
     pthread_t thread;
     bool running, stopping;
+    bool roams; /* the thread runs on any core but `avoided` */
+    int avoided;
     struct list jobs;
     struct pin *undone;
     _Atomic unsigned unfinished; /* jobs, the one in hand included */

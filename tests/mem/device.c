@@ -35,6 +35,7 @@ static int pin(struct domain *domain, struct range range, uint64_t *handle)
 
     device->entered++;
     device->pinned_on_a_loop = this_thread.held;
+    device->core = sched_getcpu();
     while (device->stalls)
         nap(50 * US);
     if (device->capacity && device->bytes + range_size(range) > device->capacity)

@@ -11,7 +11,8 @@ struct device {
     _Atomic bool stalls; /* a pin waits until this is false */
     _Atomic int entered, pins, unpins, maps, prefetches;
     _Atomic size_t bytes;
-    _Atomic bool pinned_on_a_loop;
+    _Atomic bool pinned_on_a_loop; /* these two of the latest pin */
+    _Atomic int core;
 };
 
 struct device_shape {

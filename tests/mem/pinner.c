@@ -1,5 +1,8 @@
 /* Registration on the helper thread: the loop goes on, work is shared, and it can be cancelled. */
+#include <sched.h>
+
 #include "tests/mem/device.h"
+#include "world/world.h"
 
 #define LONG (4 * MIB)
 
@@ -46,6 +49,25 @@ WorldTest(pinner, the_loop_runs_while_a_long_region_is_pinned)
     device->stalls = false;
     require_eq(leat_await(&request.future), 0);
     require(request.region && device->bytes == LONG && !device->pinned_on_a_loop);
+}
+
+WorldTest(pinner, keeps_off_the_core_of_a_bound_loop)
+{
+    struct device *device = add_device((struct device_shape){0});
+    struct request request;
+    cpu_set_t cores;
+
+    require_eq(sched_getaffinity(0, sizeof cores, &cores), 0);
+    if (CPU_COUNT(&cores) < 2)
+        cr_skip_test("this needs two cores");
+    int core = sched_getcpu();
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    require_eq(sched_setaffinity(0, sizeof cores, &cores), 0);
+    for (int i = 0; i < 5; i++) {
+        require_eq(leat_await(begin(&request, loop, map_at(NULL, LONG), LONG)), 0);
+        require_eq(device->core != core, world->memory.pinner.roams);
+    }
 }
 
 WorldTest(pinner, a_short_region_is_done_in_submit)
