@@ -36,6 +36,7 @@ static void note_input(struct tcp_link *link)
     tcp->talker = link;
     tcp->talked_at = round;
     link->pulse = (struct pulse){0};
+    link->timeout = tcp_timeout(tcp);
     link->in.patience = PATIENCE;
     link->in.bulk -= link->in.bulk > 0;
 }
@@ -118,6 +119,7 @@ void tcp_on_readable(void *owner)
     struct tcp_link *link = owner;
 
     list_append(&link->tcp->reading, &link->in.node);
+    source_rest(link->tcp->loop, &link->tcp->source, false);
 }
 
 static void hand_to_engine(struct tcp_link *link)
@@ -202,7 +204,10 @@ static int tcp_poll(struct source *source, int budget)
 {
     struct tcp *tcp = CONTAINER_OF(source, struct tcp, source);
 
-    return likely(list_empty(&tcp->reading)) ? 0 : read_links(tcp, budget);
+    if (!list_empty(&tcp->reading))
+        return read_links(tcp, budget);
+    source_rest(tcp->loop, source, true);
+    return 0;
 }
 
 /* The next poll hands every socket that it finds empty to the engine. */

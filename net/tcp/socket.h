@@ -10,6 +10,8 @@
 /* False for another family. An IPv4 address in IPv6 form comes out as IPv4. */
 bool ip_of_name(const struct sockaddr *name, struct ip *ip);
 
+bool ip_is_loopback(const struct ip *ip);
+
 struct ip_text {
     char text[INET6_ADDRSTRLEN];
 };
@@ -24,6 +26,9 @@ int socket_accept(int listener, struct ip *dialled);
 
 /* Begins to connect. A write gives EAGAIN until that has succeeded or failed. */
 int socket_dial(const struct ip *ip, uint16_t port);
+
+/* Whether the other host has accepted or refused that. */
+bool socket_was_answered(int socket);
 
 /* Has short writes leave at once, and the kernel probe an idle connection several times within
  * `timeout`. */

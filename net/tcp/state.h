@@ -13,7 +13,7 @@
 #include "net/tcp/splitter.h"
 #include "net/transport.h"
 
-enum { SCRATCH_SIZE = 64 * 1024, STREAM_LENGTH = 256 * 1024 };
+enum { SCRATCH_SIZE = 64 * 1024, STREAM_LENGTH = 1024 * 1024 };
 
 /* A connection that is silent for this long may be dropped to make room for another. */
 #define HELLO_GRACE (100 * MILLISECOND)
@@ -80,8 +80,9 @@ struct tcp_link {
     struct input in;
     struct output out;
     struct pulse pulse;
-    bool silent; /* the peer's host has stopped answering */
-    bool lost;   /* nothing more can reach the peer */
+    int64_t timeout; /* for that */
+    bool silent;     /* the peer's host has stopped answering */
+    bool lost;       /* nothing more can reach the peer */
     struct list node;
 };
 
