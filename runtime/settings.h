@@ -6,17 +6,30 @@
 #include "runtime/compiler.h"
 
 enum log_level { LOG_OFF, LOG_ERROR, LOG_WARN, LOG_INFO, LOG_DEBUG };
+enum { HEAP_TINY, HEAP_SMALL, HEAP_LARGE, HEAP_TIERS };
 enum { TRANSPORT_SELF = 1, TRANSPORT_SHM = 2, TRANSPORT_TCP = 4, TRANSPORT_VERBS = 8 };
+enum { MODE_AUTO, MODE_ON, MODE_OFF };
+enum { RCACHE_WATCHED, RCACHE_MANUAL, RCACHE_OFF };
 enum { DIRECT_NONE, DIRECT_POOL, DIRECT_ALL };
 enum { IO_AUTO, IO_URING, IO_UV };
 enum { SETTING_TEXT_SIZE = 512 };
+
+/* Pool segments are aligned to this, in memory and in their file, and sized in its multiples. */
+enum { SEGMENT_UNIT = 64 * 1024 };
 
 struct settings {
     uint64_t log_level;
     uint64_t transports;
     uint64_t spin;
     uint64_t stack_size;
+    uint64_t heap_limit[HEAP_TIERS], heap_segment_size[HEAP_TIERS];
+    uint64_t heap_reserve_segments;
     uint64_t heap_idle_limit;
+    uint64_t heap_never_free;
+    uint64_t rcache, rcache_max_regions, rcache_max_bytes;
+    uint64_t migratable;
+    uint64_t migratable_kinds; /* a bit for each leat_memory_kind */
+    uint64_t fixed_io, fixed_io_min;
     uint64_t eager_limit;
     uint64_t pool_eager_limit;
     uint64_t unexpected_limit;
@@ -32,6 +45,7 @@ struct settings {
 };
 
 enum setting_type {
+    SETTING_COUNT,
     SETTING_SIZE,
     SETTING_TIME,
     SETTING_SWITCH,
@@ -45,7 +59,7 @@ struct setting {
     enum setting_type type;
     size_t offset; /* in struct settings */
     const char *preset;
-    const char *minimum, *maximum; /* of a size or a time */
+    const char *minimum, *maximum; /* of a count, a size or a time */
     const char *words;             /* of a choice or a set, in the order of their values or bits */
     const char *meaning;
 };

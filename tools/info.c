@@ -12,6 +12,7 @@
 #include "net/tcp/interfaces.h"
 #include "net/tcp/socket.h"
 #include "runtime/uring.h"
+#include "tools/info_registration.h"
 #include "world/cores.h"
 #include "world/pmix_library.h"
 #include "world/world.h"
@@ -220,6 +221,7 @@ static int print_report(void)
     fflush(stdout);
     print_direct_copies(&world->settings);
     print_io(&world->settings);
+    print_registration(world);
     print_launchers();
     print_machine();
     return leat_finalize(world) < 0 ? fail() : 0;
