@@ -30,10 +30,10 @@ int shm_map_arena(struct shm_link *link, int fd)
 static NOINLINE bool grow_mapping(struct shm_link *link, size_t end)
 {
     size_t size = mapping_for(link, end);
-    /* TSan does not follow mremap, and learns only from this mmap that the range has a new use. */
-    void *arena = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    /* TSan does not follow mremap, and learns only from reserving that the range has a new use. */
+    void *arena = address_space_reserve(size);
 
-    if (arena == MAP_FAILED)
+    if (!arena)
         return false;
     if (mremap(link->arena, link->arena_mapped, size, MREMAP_MAYMOVE | MREMAP_FIXED, arena) ==
         MAP_FAILED) {
