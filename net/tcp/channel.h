@@ -34,7 +34,7 @@ struct channel_ops {
 };
 
 /* The loop's engine must be open. */
-int channel_open_uring(struct uring *uring, int socket, struct channel **channel);
-int channel_open_uv(leat_loop *loop, int socket, struct channel **channel);
+int channel_open_uring(struct uring *uring, int socket, struct channel **opened);
+int channel_open_uv(leat_loop *loop, int socket, struct channel **opened);
 
 #endif

@@ -93,11 +93,17 @@ static void answer(struct tcp *tcp, int socket, const struct greeting *hello, bo
         descriptor_close(socket);
 }
 
-static void drop_stranger(struct tcp *tcp, int socket)
+/* Takes the socket. `hello` is NULL if none came. */
+static void deal_with(struct tcp *tcp, int socket, const struct greeting *hello, bool on_sufferance)
 {
-    tcp->loop->counters[COUNTER_TCP_STRANGERS]++;
-    log_write(&tcp->loop->log, LOG_DEBUG, "dropped a connection that is not from this job");
-    descriptor_close(socket);
+    if (hello && greeting_is_hello(hello, tcp->station->job, tcp->station->peer)) {
+        answer(tcp, socket, hello, on_sufferance);
+    } else {
+        tcp->loop->counters[COUNTER_TCP_STRANGERS]++;
+        log_write(&tcp->loop->log, LOG_DEBUG, "dropped a connection that is not from this job");
+        descriptor_close(socket);
+    }
+    take_spare(&tcp->listener);
 }
 
 static void greet(struct visitor *visitor, bool last_chance)
@@ -107,16 +113,8 @@ static void greet(struct visitor *visitor, bool last_chance)
     struct greeting hello = visitor->hello.greeting;
     bool on_sufferance = visitor->on_sufferance;
 
-    if (status == -EAGAIN && !last_chance)
-        return;
-
-    int socket = see_out(visitor);
-    if (status == 0 && greeting_is_hello(&hello, tcp->station->job, tcp->station->peer))
-        answer(tcp, socket, &hello, on_sufferance);
-    else
-        drop_stranger(tcp, socket);
-    if (on_sufferance)
-        take_spare(&tcp->listener);
+    if (status != -EAGAIN || last_chance)
+        deal_with(tcp, see_out(visitor), status == 0 ? &hello : NULL, on_sufferance);
 }
 
 static void on_visitor(struct watch *watch)
@@ -129,43 +127,61 @@ static void on_visitor_timer(struct timer *timer)
     greet(CONTAINER_OF(timer, struct visitor, timer), true);
 }
 
-static int accept_one(struct tcp *tcp, bool on_sufferance)
+static bool wait_for_hello(struct tcp *tcp, int socket, const struct greeting_reader *so_far,
+                           bool on_sufferance)
 {
-    struct listener *listener = &tcp->listener;
     struct visitor *visitor = malloc(sizeof *visitor);
-    struct ip dialled;
-    int socket = visitor ? socket_accept(listener->socket, &dialled) : -ENOMEM;
 
-    if (socket < 0) {
-        free(visitor);
-        return socket;
-    }
+    if (!visitor)
+        return false;
     *visitor = (struct visitor){.tcp = tcp,
                                 .socket = socket,
                                 .on_sufferance = on_sufferance,
                                 .since = clock_now(),
-                                .watch.ready = on_visitor};
-    list_append(&listener->visitors, &visitor->node);
-    listener->visitor_count++;
-    if (interfaces_exclude(&tcp->interfaces, &dialled)) {
-        drop_stranger(tcp, see_out(visitor));
-        return 0;
+                                .watch.ready = on_visitor,
+                                .hello = *so_far};
+    if (watch_add(tcp->loop, socket, &visitor->watch) < 0) {
+        free(visitor);
+        return false;
     }
+    list_append(&tcp->listener.visitors, &visitor->node);
+    tcp->listener.visitor_count++;
     timer_start(&tcp->loop->timers, &visitor->timer, visitor->since + HELLO_PATIENCE,
                 on_visitor_timer);
-    greet(visitor, watch_add(tcp->loop, socket, &visitor->watch) < 0);
+    return true;
+}
+
+static int accept_one(struct tcp *tcp, bool on_sufferance)
+{
+    struct greeting_reader hello = {0};
+    struct ip dialled;
+    int socket = socket_accept(tcp->listener.socket, &dialled);
+
+    if (socket < 0)
+        return socket;
+
+    int status =
+        interfaces_exclude(&tcp->interfaces, &dialled) ? -EACCES : greeting_read(socket, &hello);
+    if (status != -EAGAIN || !wait_for_hello(tcp, socket, &hello, on_sufferance))
+        deal_with(tcp, socket, status == 0 ? &hello.greeting : NULL, on_sufferance);
     return 0;
 }
 
 /* A peer that is dropped for its silence dials again. */
 static bool evict_oldest(struct listener *listener)
 {
-    struct visitor *oldest = CONTAINER_OF(listener->visitors.next, struct visitor, node);
+    struct list *node = list_pop(&listener->visitors);
 
-    if (!listener->visitor_count || clock_now() - oldest->since < HELLO_GRACE)
+    if (!node)
         return false;
-    greet(oldest, true);
-    return true;
+
+    struct visitor *oldest = CONTAINER_OF(node, struct visitor, node);
+    bool overdue = clock_now() - oldest->since >= HELLO_GRACE;
+    if (overdue)
+        greet(oldest, true);
+    else
+        list_prepend(&listener->visitors, node);
+    return overdue;
 }
 
 /* A shortage may pass. If it does not, the peer is told, since it would otherwise wait for ever. */
