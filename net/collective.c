@@ -371,10 +371,25 @@ static void collective_describe(const struct future *future, char *text, size_t 
                  collective->kind == ALLGATHER ? "bytes each" : "elements");
 }
 
+static void collective_explain(const struct future *future, int indent)
+{
+    const leat_loop *loop = future_loop(future);
+    const struct collectives *collectives = &loop->net->collectives[collective_of(future)->lane];
+
+    if (running(collectives) != collective_of(future))
+        return;
+    for (int i = 0; i < collectives->move_count; i++)
+        if (leat_test(&collectives->parts[i]) == LEAT_PENDING)
+            log_write(&loop->log, LOG_WARN, "%*sits step needs a message %s rank %d", indent, "",
+                      collectives->moves[i].action == MOVE_SEND ? "taken by" : "from",
+                      collectives->moves[i].rank);
+}
+
 #define COLLECTIVE_OPERATION(operation_name)                                                     \
     {                                                                                            \
         .name = operation_name, .waits_for = "the other ranks, or an earlier collective",        \
         .start = collective_start, .cancel = collective_cancel, .describe = collective_describe, \
+        .explain = collective_explain,                                                           \
     }
 
 static const struct operation operations[] = {

@@ -7,6 +7,7 @@
 
 #include "net/bytes.h"
 #include "net/flow.h"
+#include "net/near_miss.h"
 #include "net/outbox.h"
 #include "net/unexpected.h"
 #include "runtime/plain.h"
@@ -263,6 +264,7 @@ static const struct operation receive_operation = {
     .submit = receive_submit,
     .cancel = receive_cancel,
     .describe = receive_describe,
+    .explain = near_miss_explain,
 };
 
 static const struct operation probe_operation = {
@@ -271,6 +273,7 @@ static const struct operation probe_operation = {
     .start = receive_start,
     .cancel = receive_cancel,
     .describe = receive_describe,
+    .explain = near_miss_explain,
 };
 
 void receive_abandon(struct endpoint *endpoint)

@@ -50,6 +50,16 @@ static int poll_and_sleep(struct waiter *waiter, const struct settings *settings
     }
 }
 
+/* The first part of the wait, for LEAT_STALL_WARNING. */
+static COLD void wait_and_warn(struct waiter *waiter, const struct settings *settings,
+                               int64_t deadline)
+{
+    int64_t stalled = clock_after((int64_t)settings->stall_warning);
+
+    if (stalled < deadline && poll_and_sleep(waiter, settings, stalled) == NONE_YET)
+        stall_report(waiter->futures, waiter->count, "a thread");
+}
+
 static bool runs_only_own_coroutines(void *loop)
 {
     return !coroutines_of_others(loop);
@@ -82,6 +92,8 @@ static int wait_in_thread(leat_future *const *futures, int count, int64_t deadli
 
     /* With no loop to visit and none held, every future has completed meanwhile. */
     const leat_loop *loop = waiter.link_count ? waiter.links[0].loop : this_thread.held;
+    if (loop && unlikely(loop->settings->stall_warning))
+        wait_and_warn(&waiter, loop->settings, deadline);
     int index = loop ? poll_and_sleep(&waiter, loop->settings, deadline)
                      : futures_first_complete(futures, count);
     for (int i = 0; i < waiter.link_count; i++)

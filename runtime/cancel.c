@@ -32,7 +32,7 @@ int future_cancel(struct future *future, int status)
 }
 
 /* The search goes on from where the last one ended, since cancels tend to follow submit order. */
-static struct future *search(leat_loop *loop, const struct future *address)
+struct future *future_search(leat_loop *loop, const struct future *address)
 {
     const struct table *futures = loop_futures(loop);
 
@@ -51,7 +51,7 @@ static void on_request(struct task *task)
 {
     struct cancel_request *request = CONTAINER_OF(task, struct cancel_request, task);
     struct future *future = request->slot == TABLE_NONE
-                                ? search(request->loop, request->address)
+                                ? future_search(request->loop, request->address)
                                 : table_get(&request->loop->futures, request->slot);
 
     if (future && future == request->address && load_relaxed(&future->serial) == request->serial)

@@ -25,6 +25,7 @@ struct coroutine {
     struct waiter *waiter; /* what it awaits, if anything */
     struct timer deadline;
     struct task remote_wake;
+    struct timer stall;
 
     /* For the sanitizers. */
     void *fiber, *loop_fiber;
@@ -112,6 +113,25 @@ static void on_remote_wake(struct task *task)
 static void on_deadline(struct timer *timer)
 {
     coroutine_wake(CONTAINER_OF(timer, struct coroutine, deadline));
+}
+
+static void on_stall(struct timer *timer)
+{
+    const struct waiter *waiter = CONTAINER_OF(timer, struct coroutine, stall)->waiter;
+
+    stall_report(waiter->futures, waiter->count, "a coroutine");
+}
+
+/* Parks it, for LEAT_STALL_WARNING. The timer is not its deadline, so it is not woken. */
+static COLD void park_and_warn(struct coroutine *coroutine, int64_t deadline)
+{
+    leat_loop *loop = coroutine->loop;
+    int64_t stalled = clock_after((int64_t)loop->settings->stall_warning);
+
+    if (stalled < deadline)
+        timer_start(&loop->timers, &coroutine->stall, stalled, on_stall);
+    suspend(coroutine, PARKED);
+    timer_stop(&loop->timers, &coroutine->stall);
 }
 
 /* The stack is taken only now, so that the loop may change threads until then. */
@@ -265,8 +285,12 @@ int coroutine_wait(struct coroutine *coroutine, leat_future *const *futures, int
         timer_start(&coroutine->loop->timers, &coroutine->deadline, deadline, on_deadline);
 
     int status = attach(coroutine);
-    if (status == 0 && futures_first_complete(futures, count) < 0)
-        suspend(coroutine, PARKED);
+    if (status == 0 && futures_first_complete(futures, count) < 0) {
+        if (unlikely(coroutine->loop->settings->stall_warning))
+            park_and_warn(coroutine, deadline);
+        else
+            suspend(coroutine, PARKED);
+    }
     detach(coroutine);
     return status;
 }

@@ -21,7 +21,7 @@ void dump_line(int fd, const char *format, ...)
     va_end(arguments);
 }
 
-static const char *waits_for(const struct future *future)
+const char *dump_waits_for(const struct future *future)
 {
     if (future->phase == FUTURE_CLAIMED)
         return "its turn in a group";
@@ -40,7 +40,7 @@ void dump_futures(leat_loop *loop, int fd)
         if (!future || count++ >= DUMP_LIMIT)
             continue;
         future_describe(future, what, sizeof what);
-        dump_line(fd, "  %p %s: waits for %s%s", (const void *)future, what, waits_for(future),
+        dump_line(fd, "  %p %s: waits for %s%s", (const void *)future, what, dump_waits_for(future),
                   future->cancel_status ? "; a cancel was requested" : "");
     }
     if (count > DUMP_LIMIT)

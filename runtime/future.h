@@ -28,6 +28,8 @@ struct operation {
     int (*cancel)(struct future *future);
     /* Optional. Writes the arguments in words, without following their pointers. */
     void (*describe)(const struct future *future, char *text, size_t size);
+    /* Optional. Logs, as warnings indented so far, what may be holding up a started future. */
+    void (*explain)(const struct future *future, int indent);
     /* Optional, each after the step of the same name. */
     void (*claim)(struct future *future, unsigned depth);
     void (*adopt)(struct future *future);
@@ -162,6 +164,9 @@ void future_discard(struct future *future, int status);
 
 /* By the holder. `status` is -ECANCELED or -ETIMEDOUT; the result is that of leat_cancel. */
 int future_cancel(struct future *future, int status);
+
+/* By the holder. The future at that address if it is in the loop's table, else NULL. */
+struct future *future_search(leat_loop *loop, const struct future *address);
 
 /* From now on submits are refused. Cancels every future of the loop. */
 void futures_close(leat_loop *loop);

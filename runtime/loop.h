@@ -12,6 +12,7 @@
 #include "runtime/log.h"
 #include "runtime/source.h"
 #include "runtime/stack.h"
+#include "runtime/stall.h"
 #include "runtime/table.h"
 #include "runtime/thread.h"
 #include "runtime/timer.h"
@@ -56,6 +57,7 @@ struct leat_loop {
     int epoll_fd, timer_fd;
     int64_t timer_fd_deadline;
     uint64_t counters[COUNTER_COUNT];
+    struct stall_reports stall_reports;
 
     /* Written by other threads. */
     alignas(CACHE_LINE) struct inbox inbox;

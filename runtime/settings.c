@@ -15,6 +15,8 @@
 const struct setting setting_table[] = {
     {"LEAT_LOG", SETTING_CHOICE, FIELD(log_level), "warn", NULL, NULL, "off,error,warn,info,debug",
      "How much is written to standard error."},
+    {"LEAT_STALL_WARNING", SETTING_TIME, FIELD(stall_warning), "0", "0", "86400s", NULL,
+     "After how long an await warns of what it is waiting for. 0 means never."},
     {"LEAT_TRANSPORTS", SETTING_SET, FIELD(transports), "shm,tcp,verbs", NULL, NULL,
      "self,shm,tcp,verbs", "The transports that may be used. Self is always on."},
     {"LEAT_SPIN", SETTING_TIME, FIELD(spin), "500us", "0", "1s", NULL,

@@ -28,6 +28,7 @@ struct settings {
     uint64_t io;
     uint64_t peer_timeout;
     uint64_t address_timeout;
+    uint64_t stall_warning;
     char tcp_interfaces[SETTING_TEXT_SIZE];
 };
 
