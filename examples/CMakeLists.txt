@@ -26,3 +26,28 @@ add_executable(pipeline pipeline/copy.c pipeline/main.c)
 target_include_directories(pipeline PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(pipeline PRIVATE Leat::leat)
 leat_strict_warnings(pipeline)
+
+add_executable(kv kv/client.c kv/main.c kv/server.c)
+target_include_directories(kv PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(kv PRIVATE Leat::leat)
+leat_strict_warnings(kv)
+
+# Compilers that have `detach` may still report an OpenMP older than 5.0, so it is tried.
+find_package(OpenMP QUIET COMPONENTS C)
+if(OpenMP_C_FOUND)
+  include(CheckCSourceCompiles)
+  set(CMAKE_REQUIRED_LIBRARIES OpenMP::OpenMP_C)
+  check_c_source_compiles("#include <omp.h>
+    int main(void) {
+      omp_event_handle_t event = 0;
+      #pragma omp task detach(event)
+      omp_fulfill_event(event);
+    }" LEAT_HAVE_OMP_DETACH)
+  unset(CMAKE_REQUIRED_LIBRARIES)
+endif()
+if(OpenMP_C_FOUND AND LEAT_HAVE_OMP_DETACH)
+  add_executable(omp-tasks omp_tasks/cholesky.c omp_tasks/main.c omp_tasks/matrix.c)
+  target_include_directories(omp-tasks PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(omp-tasks PRIVATE Leat::leat OpenMP::OpenMP_C Threads::Threads m)
+  leat_strict_warnings(omp-tasks)
+endif()

@@ -3,13 +3,23 @@
 add_executable(fake-rank fake_rank.c)
 target_include_directories(fake-rank PRIVATE ${PROJECT_SOURCE_DIR})
 
-# halo3d with one message spoilt, to show that its check can fail.
-get_target_property(halo3d_sources halo3d SOURCES)
-list(TRANSFORM halo3d_sources PREPEND ${PROJECT_SOURCE_DIR}/examples/)
-add_executable(halo3d-spoilt ${halo3d_sources} spoil_corner.c)
-target_include_directories(halo3d-spoilt PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(halo3d-spoilt PRIVATE leat m)
-target_link_options(halo3d-spoilt PRIVATE LINKER:--wrap=leat_prep_send)
+# Builds NAME-spoilt: an example with SOURCE in front of FUNCTION, to show that its check can fail.
+function(add_spoilt name source function)
+  get_target_property(sources ${name} SOURCES)
+  get_target_property(libraries ${name} LINK_LIBRARIES)
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/examples/)
+  add_executable(${name}-spoilt ${sources} ${source})
+  target_include_directories(${name}-spoilt PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name}-spoilt PRIVATE ${libraries})
+  target_link_options(${name}-spoilt PRIVATE LINKER:--wrap=${function})
+endfunction()
+
+add_spoilt(halo3d spoil_corner.c leat_prep_send)
+add_spoilt(kv spoil_put.c leat_send)
+if(TARGET omp-tasks)
+  find_package(OpenMP QUIET COMPONENTS C)
+  add_spoilt(omp-tasks spoil_tile.c leat_prep_get)
+endif()
 
 leat_add_test(launcher SOURCES command.c
   run_binding.c run_endings.c run_options.c run_rounds.c run_signals.c run_surroundings.c)
@@ -36,6 +46,7 @@ function(add_shell_tests name)
   endforeach()
 endfunction()
 
+add_shell_tests(task_examples BIN_DIR=${LEAT_BIN_DIR} TEST_BIN_DIR=${LEAT_TEST_BIN_DIR})
 add_shell_tests(scripts)
 add_shell_tests(bench_compare)
 # A library built with a sanitizer is not one that an outside program could link as it is.
