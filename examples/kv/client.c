@@ -7,8 +7,8 @@
 
 #include "examples/kv/kv.h"
 
-enum { REPLICAS = 2, KEYS_EACH = 2, VERSIONS = 2, ATTEMPTS = 9 };
-#define FIRST_TIMEOUT INT64_C(100000000) /* 0.1 s, doubled for each further attempt */
+enum { REPLICAS = 2, KEYS_EACH = 2, VERSIONS = 2, ATTEMPTS = 10 };
+#define MICROSECOND INT64_C(1000)
 
 struct client {
     struct shard *shard;
@@ -69,12 +69,14 @@ static int ask_once(leat_loop *loop, struct client *client, struct message *requ
     return status;
 }
 
+/* The timeout allows for queueing behind every other client, and doubles with each attempt. */
 static uint64_t ask(leat_loop *loop, struct client *client, struct message request)
 {
+    int64_t timeout = (50000 + 50 * client->shard->client_count) * MICROSECOND;
     int status = -ETIMEDOUT;
 
     for (int i = 0; i < ATTEMPTS && status == -ETIMEDOUT; i++) {
-        status = ask_once(loop, client, &request, FIRST_TIMEOUT << i);
+        status = ask_once(loop, client, &request, timeout << i);
         client->shard->tallies[TIMEOUTS] += status == -ETIMEDOUT;
     }
     must_succeed(status);
@@ -107,11 +109,12 @@ int run_clients(leat_loop *loop, void *arg)
     const struct message goodbye = {.verb = GOODBYE};
     leat_future replies;
 
+    /* First, so that it has a stack even if there are too few for the clients. */
+    leat_submit(loop, leat_prep_coroutine(&replies, hand_out_replies, clients));
     for (int i = 0; i < shard->client_count; i++) {
         clients[i] = (struct client){.shard = shard, .index = i};
         leat_submit(loop, leat_prep_coroutine(&clients[i].coroutine, run_client, &clients[i]));
     }
-    leat_submit(loop, leat_prep_coroutine(&replies, hand_out_replies, clients));
     for (int i = 0; i < shard->client_count; i++)
         must_succeed(leat_await(&clients[i].coroutine));
 

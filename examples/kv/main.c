@@ -8,13 +8,13 @@
 
 #include "examples/kv/kv.h"
 
-enum { MAX_CLIENTS = 1000000, EXIT_USAGE = 2 };
+enum { MAX_CLIENTS = 10000, EXIT_USAGE = 2 };
 
 static const char usage[] =
     "Usage: leat-run -n RANKS kv [--loops N] [--clients N]\n"
     "\n"
     "  --loops N     shards of each rank, a thread each, from 1 to 512 (default 2)\n"
-    "  --clients N   coroutines of each shard, from 1 to 1000000 (default 1000)\n";
+    "  --clients N   coroutines of each shard, from 1 to 10000 (default 1000)\n";
 
 void must_succeed(int64_t status)
 {
