@@ -58,6 +58,7 @@ static COLD void release(struct segment *segment)
 
     unshelve(segment);
     list_unlink(&segment->pool_node);
+    shelf_of(segment)->segments--;
     pool->idle_room += (int64_t)segment->size;
     count(pool, COUNTER_POOL_SEGMENTS_RELEASED);
     segment_destroy(segment);
@@ -252,16 +253,30 @@ static struct segment *reuse(struct pool *pool, size_t size_class)
     return make_current(pool, segment);
 }
 
-/* So a size that wavers between two classes needs the segments of only one. */
-static struct segment *borrow(struct pool *pool, size_t size_class, size_t size)
+/* A size that wavers between classes needs the segments of only one. It takes the shortest block
+ * that fits, since a longer one may be all that fits another request of the same step. */
+static struct segment *best_fit(struct pool *pool, size_t size_class, size_t size)
 {
-    struct segment *segment = NULL;
-
     if (size <= LARGEST_EXACT)
-        return NULL;
-    if (class_block_size(size_class - 1) >= size)
-        segment = reuse(pool, size_class - 1);
-    return segment ? segment : reuse(pool, size_class + 1);
+        return reuse(pool, size_class);
+
+    struct segment *segment = NULL;
+    size_t next = size_class - (class_block_size(size_class - 1) >= size);
+    while (!segment && next <= size_class + CLASS_REACH)
+        segment = reuse(pool, next++);
+    return segment;
+}
+
+/* Whether a segment that could have served the class was released as beyond the reserve. */
+static bool take_back_shedding(struct pool *pool, size_t size_class)
+{
+    for (size_t i = size_class - (size_class > 0); i <= size_class + 1; i++) {
+        if (pool->shelves[i].shed) {
+            pool->shelves[i].shed--;
+            return true;
+        }
+    }
+    return false;
 }
 
 static size_t segment_size_for(const struct settings *settings, size_t size, size_t block_size)
@@ -282,6 +297,7 @@ static COLD struct segment *grow(struct pool *pool, size_t size_class, size_t si
     struct shelf *shelf = &pool->shelves[size_class];
     size_t block_size = class_block_size(size_class);
     size_t segment_size = segment_size_for(memory->settings, size, block_size);
+    size_t least = round_up(block_size, SEGMENT_UNIT);
 
     /* An absurd request fails here, as it would with malloc, and not when it is touched. */
     if (size > memory->arena.machine_size)
@@ -292,18 +308,20 @@ static COLD struct segment *grow(struct pool *pool, size_t size_class, size_t si
         make_room(pool, pool->idle_limit);
         segment = segment_create(&memory->arena, block_size, segment_size);
     }
+    /* Under a limit on address space or file size, there may still be room for the block. */
+    if (!segment && segment_size > least)
+        segment = segment_create(&memory->arena, block_size, least);
     if (!segment)
         return NULL;
     /* Releasing one was a mistake, which a loop would repeat in every step. */
-    if (shelf->shed) {
-        shelf->shed--;
+    if (take_back_shedding(pool, size_class))
         shelf->reserve++;
-    }
+    shelf->segments++;
     segment->pool = pool;
     segment->size_class = (uint32_t)size_class;
     list_init(&segment->shelf_node);
     list_append(&pool->others, &segment->pool_node);
-    pool->idle_room -= (int64_t)segment_size;
+    pool->idle_room -= (int64_t)segment->size;
     count(pool, COUNTER_POOL_SEGMENTS_CREATED);
     return make_current(pool, segment);
 }
@@ -316,18 +334,20 @@ static NOINLINE void *alloc_slowly(struct pool *pool, size_t size)
         collect(pool);
 
     size_t size_class = class_of(size);
-    struct segment *segment = reuse(pool, size_class);
-    if (!segment)
-        segment = borrow(pool, size_class, size);
+    struct segment *segment = best_fit(pool, size_class, size);
     if (!segment)
         segment = grow(pool, size_class, size);
     return segment ? take(pool, segment, size) : NULL;
 }
 
-/* The current segment for a request, which may be full. */
+/* The current segment for a request, or a full one if the class below may fit it better. */
 static ALWAYS_INLINE struct segment *current_for(const struct pool *pool, size_t size)
 {
-    return likely(size <= LARGEST_REQUEST) ? pool->current[class_of(size)] : &no_segment;
+    if (size <= LARGEST_EXACT)
+        return pool->current[class_of(size)];
+    if (unlikely(size > LARGEST_REQUEST || pool->shelves[class_of(size) - 1].segments))
+        return &no_segment;
+    return pool->current[class_of(size)];
 }
 
 void *pool_alloc(struct pool *pool, size_t size)
@@ -357,9 +377,10 @@ static NOINLINE void *alloc_or_explain(leat_loop *loop, size_t size, leat_memory
         pthread_mutex_unlock(&memory->shared_pool_lock);
     }
     if (!block)
-        error_write("leat_alloc: no memory for %zu bytes; check ulimit -v, ulimit -f and "
-                    "vm.max_map_count",
-                    size);
+        error_write("leat_alloc: no memory for %zu bytes; %s", size,
+                    size > loop->pool->memory->arena.machine_size
+                        ? "that is more than this machine's memory and swap"
+                        : "check ulimit -v, ulimit -f and vm.max_map_count");
     return block;
 }
 

@@ -12,8 +12,9 @@
 
 /* The segments of one class, but for the current one and those that are full. */
 struct shelf {
-    struct list open; /* partly used */
-    struct list idle; /* wholly free, the newest first */
+    struct list open;  /* partly used */
+    struct list idle;  /* wholly free, the newest first */
+    uint32_t segments; /* all of the class */
     uint32_t idle_count;
     uint32_t reserve; /* the most that it keeps of those, counting the current one */
     uint32_t shed;    /* released as beyond the reserve, and not made again */

@@ -11,6 +11,9 @@
 #define LARGEST_REQUEST ((size_t)1 << 46)
 enum { LARGEST_EXACT = 256, SIZE_CLASSES = 4 + 4 * (47 - 8) };
 
+/* How many classes above its own a request may take a block from. */
+enum { CLASS_REACH = 3 };
+
 static inline size_t class_of(size_t size)
 {
     if (size <= LARGEST_EXACT)

@@ -192,17 +192,23 @@ static int settle_heap_tier(struct settings *settings, int tier, const char *con
     uint64_t *limit = &settings->heap_limit[tier], *size = &settings->heap_segment_size[tier];
     const struct setting *limit_row = setting_of(settings, limit);
     const struct setting *size_row = setting_of(settings, size);
+    const struct setting *idle_row = setting_of(settings, &settings->heap_idle_limit);
     const char *size_text = setting_text(size_row, overrides);
 
     if (tier + 1 < HEAP_TIERS && *limit > limit[1])
         return conflict(limit_row, setting_of(settings, limit + 1), overrides);
     if (*size % SEGMENT_UNIT)
         return error_set(-EINVAL, "%s=%.100s is not a multiple of 64K", size_row->name, size_text);
-    if (*limit <= *size)
-        return 0;
-    if (size_text != size_row->preset)
-        return conflict(limit_row, size_row, overrides);
-    *size = round_up(*limit, SEGMENT_UNIT);
+    if (*limit > *size) {
+        if (size_text != size_row->preset)
+            return conflict(limit_row, size_row, overrides);
+        *size = round_up(*limit, SEGMENT_UNIT);
+        size_row = limit_row;
+    }
+    /* Such a segment would be made and released for every block, which nobody has asked for. */
+    if (*size > settings->heap_idle_limit && !settings->heap_never_free &&
+        setting_text(idle_row, overrides) == idle_row->preset)
+        return conflict(size_row, idle_row, overrides);
     return 0;
 }
 

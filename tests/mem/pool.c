@@ -69,7 +69,7 @@ WorldTest(alloc, an_absurd_size_gives_null_and_the_pool_goes_on, .loops = 2)
     for (int i = 0; i < LENGTH(sizes); i++) {
         require(!alloc(sizes[i]));
         require(!leat_alloc(spare, sizes[i], LEAT_HOST));
-        require_error("no memory");
+        require_error("more than this machine's memory");
     }
     require_neighbours_apart(100);
 }
@@ -318,6 +318,20 @@ static void exhaust_a_small_arena(void *arg)
         leat_free(blocks[--count]);
     require(alloc(16 * MIB));
     close_world();
+}
+
+static void ask_for_segments_beyond_the_arena(void *arg)
+{
+    (void)arg;
+    require_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){32 * MIB, 32 * MIB}), 0);
+    open_world((struct shape){.setting = "LEAT_HEAP_LARGE_SEGMENT_SIZE=64M"});
+    require_neighbours_apart(8 * KIB);
+    close_world();
+}
+
+Test(pool, when_a_whole_segment_has_no_room_a_shorter_one_serves)
+{
+    require_eq(in_child(ask_for_segments_beyond_the_arena, NULL), 0);
 }
 
 Test(pool, when_memory_is_out_idle_segments_of_other_sizes_make_room)

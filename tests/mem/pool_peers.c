@@ -84,6 +84,21 @@ JOB_TEST(pool_peers, a_halo_loop_creates_no_segment_or_mapping_after_its_first_s
     meet(me);
 }
 
+JOB_TEST(pool_peers, a_halo_loop_over_tcp_creates_no_segment_after_its_first_steps, .actors = 2,
+         .settings = {"LEAT_TRANSPORTS=tcp"})
+{
+    int step = 0;
+
+    connect_all(me);
+    while (step < FIRST_STEPS)
+        halo_step(me, step++);
+
+    uint64_t created = counter(me, "pool.segments_created");
+    while (step < FIRST_STEPS + 11)
+        halo_step(me, step++);
+    CHECK_EQ(counter(me, "pool.segments_created"), created);
+}
+
 /* Actor 1 reads a new block of actor 0, which gets it back. */
 static char *show_block(struct actor *me, size_t length, char *landing)
 {

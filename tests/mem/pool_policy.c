@@ -40,12 +40,12 @@ Test(size_class, a_request_fits_with_an_eighth_to_spare_and_wastes_less_than_hal
 {
     for (size_t size = LARGEST_EXACT + 1; size <= LARGEST_REQUEST; size += 1 + size / 997) {
         size_t size_class = class_of(size), spare = size + size / 8;
-        require(size_class + 1 < SIZE_CLASSES);
+        require(size_class + CLASS_REACH < SIZE_CLASSES);
         require(class_block_size(size_class) >= spare && class_block_size(size_class - 1) < spare);
         require(class_block_size(size_class) < size + size / 2);
         require(class_of(spare) <= size_class + 1);
     }
-    require(class_of(LARGEST_REQUEST) + 1 < SIZE_CLASSES);
+    require(class_of(LARGEST_REQUEST) + CLASS_REACH < SIZE_CLASSES);
 }
 
 /* In a world of its own, so that no other request has made the segment. */
@@ -98,6 +98,8 @@ Test(tiers, inconsistent_settings_fail_init_and_are_named)
         {{"LEAT_HEAP_LARGE_LIMIT=1K"}, "LEAT_HEAP_SMALL_LIMIT=4K"},
         {{"LEAT_HEAP_LARGE_SEGMENT_SIZE=1M"}, "LEAT_HEAP_LARGE_LIMIT=2M"},
         {{"LEAT_HEAP_SMALL_SEGMENT_SIZE=64K", "LEAT_HEAP_SMALL_LIMIT=65K"}, "LIMIT=65K"},
+        {{"LEAT_HEAP_LARGE_LIMIT=512M"}, "LEAT_HEAP_IDLE_LIMIT=256M"},
+        {{"LEAT_HEAP_LARGE_SEGMENT_SIZE=1G"}, "LEAT_HEAP_IDLE_LIMIT=256M"},
         {{"LEAT_HEAP_TINY_SEGMENT_SIZE=100K"}, "multiple of 64K"},
         {{"LEAT_HEAP_TINY_SEGMENT_SIZE=0"}, "from 64K"},
         {{"LEAT_HEAP_RESERVE_SEGMENTS=0"}, "whole number from 1"},
@@ -136,6 +138,14 @@ WorldTest(reserve, grows_to_hold_a_burst_that_comes_again)
     require_eq(burst(52, MIB), 52 - 16);
     require_eq(burst(52, MIB), 0);
     require_eq(released(), 52 - 16);
+}
+
+WorldTest(reserve, grows_though_the_burst_comes_again_in_the_next_class)
+{
+    require_eq(class_of(1900 * KIB), class_of(1800 * KIB) + 1);
+    burst(52, 1800 * KIB);
+    burst(52, 1900 * KIB);
+    require_eq(burst(52, 1900 * KIB), 0);
 }
 
 Test(reserve, never_free_overrides_it_and_the_idle_limit)
@@ -189,4 +199,17 @@ Test(steady_state, sizes_within_an_eighth_of_each_other_need_no_segment_after_th
         require_eq(created(), after_first);
         close_world();
     }
+}
+
+/* Both faces have grown into the next class, where the first would find the block of the second. */
+WorldTest(steady_state, a_face_leaves_the_longer_block_to_the_face_that_needs_it)
+{
+    void *first = alloc(7000 * KIB), *second = alloc(9000 * KIB);
+    uint64_t before = created();
+
+    leat_free(first);
+    leat_free(second);
+    require(alloc(7500 * KIB) == first);
+    require(alloc(9500 * KIB) == second);
+    require_eq(created(), before);
 }
