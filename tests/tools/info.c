@@ -36,7 +36,7 @@ Test(info, inconsistent_values_fail_and_name_both_settings)
     static const char *const commands[] = {"LEAT_HEAP_TINY_LIMIT=1M leat-info",
                                            "LEAT_HEAP_TINY_LIMIT=1M leat-info --settings"};
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
-        struct command *run = command_run(commands[i]);
+        struct command *run = command_run("%s", commands[i]);
         cr_expect_gt(run->status, 0);
         expect_in(run->err, "LEAT_HEAP_TINY_LIMIT=1M is above LEAT_HEAP_SMALL_LIMIT=4K");
     }
