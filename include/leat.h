@@ -164,6 +164,15 @@ leat_future *leat_prep_get(leat_future *f, const leat_key *key, size_t offset, v
 leat_future *leat_prep_put(leat_future *f, const leat_key *key, size_t offset, const void *data,
                            size_t length);
 
+/* Atomic, on the 64-bit word at `offset`, against each other from any peer and against the owner's
+ * own atomic instructions. The region needs LEAT_REMOTE_ATOMIC, and it and the offset must be
+ * 8-aligned. `old`, unless NULL, gets what the word held; a swap took place if that is `expected`.
+ */
+leat_future *leat_prep_fetch_add(leat_future *f, const leat_key *key, size_t offset, uint64_t add,
+                                 uint64_t *old);
+leat_future *leat_prep_compare_swap(leat_future *f, const leat_key *key, size_t offset,
+                                    uint64_t expected, uint64_t desired, uint64_t *old);
+
 /* Collectives run among the loops of the same index, one per rank, in the order submitted. One that
  * has been submitted cannot be cancelled. Once one has failed, later ones end -ECONNABORTED. One
  * that is refused for its own arguments does not count: the other ranks still wait for this one. In

@@ -138,7 +138,8 @@ static bool lacks_write_access(const struct registration *request)
 {
     const char *data = request->data;
 
-    return request->access & LEAT_REMOTE_WRITE && request->length && !segment_find(data) &&
+    return request->access & (LEAT_REMOTE_WRITE | LEAT_REMOTE_ATOMIC) && request->length &&
+           !segment_find(data) &&
            (is_unwritable(data) || is_unwritable(data + request->length - 1));
 }
 
@@ -154,7 +155,9 @@ static void register_start(struct future *future)
     else if (request->access & ~(unsigned)ALL_ACCESS)
         fault = "the access has bits that are not LEAT_REMOTE_* or LEAT_MIGRATABLE";
     else if (!fault && lacks_write_access(request))
-        fault = "LEAT_REMOTE_WRITE needs memory that is mapped and writable";
+        fault = "LEAT_REMOTE_WRITE and LEAT_REMOTE_ATOMIC need memory that is mapped and writable";
+    else if (request->access & LEAT_REMOTE_ATOMIC && (uintptr_t)request->data % sizeof(uint64_t))
+        fault = "LEAT_REMOTE_ATOMIC needs memory that is 8-aligned";
     if (fault) {
         future_end(future, -EINVAL, fault);
         return;

@@ -17,6 +17,8 @@ static const struct {
     [FRAME_PUT] = {sizeof(struct access_body), false},
     [FRAME_PUT_DATA] = {0, true},
     [FRAME_CREDIT] = {sizeof(struct credit_body), false},
+    [FRAME_FETCH_ADD] = {sizeof(struct atomic_body), false},
+    [FRAME_COMPARE_SWAP] = {sizeof(struct atomic_body), false},
 };
 
 static bool place_fits(struct place place, uint64_t length)
@@ -48,6 +50,9 @@ bool frame_decode(struct frame frame, const void *body, union frame_fields *fiel
     case FRAME_GET:
     case FRAME_PUT:
         return fields->access.index <= UINT32_MAX;
+    case FRAME_FETCH_ADD:
+    case FRAME_COMPARE_SWAP:
+        return fields->atomic.index <= UINT32_MAX && fields->atomic.offset % sizeof(uint64_t) == 0;
     case FRAME_CREDIT:
         return fields->credit.eager <= INT32_MAX && fields->credit.announce <= INT32_MAX;
     default:

@@ -21,6 +21,8 @@ enum frame_type {
     FRAME_CREDIT,   /* 1 if I am dry         credit_body */
     FRAME_ABORT,    /* 0, or a disputed tag  none: I take no more part in this lane's collectives */
     FRAME_GOODBYE,  /* unused                none: all are in finalize; my leaving is no death */
+    FRAME_FETCH_ADD,    /* my transfer           atomic_body; the old value comes back as data */
+    FRAME_COMPARE_SWAP, /* my transfer           the same */
     FRAME_TYPES
 };
 
@@ -67,6 +69,12 @@ struct access_body {
     uint64_t offset, length;
 };
 
+struct atomic_body {
+    uint64_t generation, index;
+    uint64_t offset;
+    uint64_t operand, expected;
+};
+
 struct credit_body {
     uint64_t eager, announce;
 };
@@ -78,6 +86,7 @@ union frame_fields {
     struct pull_body pull;
     struct done_body done;
     struct access_body access;
+    struct atomic_body atomic;
     struct credit_body credit;
 };
 
@@ -90,7 +99,8 @@ static inline bool frame_is_stream(struct frame frame)
 /* Whether a future of its sender stays pending at least until it has left. */
 static inline bool frame_is_request(struct frame frame)
 {
-    return frame.type == FRAME_EAGER || frame.type == FRAME_ANNOUNCE || frame.type == FRAME_GET;
+    return frame.type == FRAME_EAGER || frame.type == FRAME_ANNOUNCE || frame.type == FRAME_GET ||
+           frame.type == FRAME_FETCH_ADD || frame.type == FRAME_COMPARE_SWAP;
 }
 
 /* A pure decoder: checks all that can be checked without state, and copies the fields out. */

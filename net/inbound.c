@@ -1,4 +1,5 @@
 /* Passes each frame that comes in to the protocol that it belongs to. */
+#include "net/atomic.h"
 #include "net/flow.h"
 #include "net/receive.h"
 #include "net/rendezvous.h"
@@ -33,6 +34,10 @@ static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, con
         return true;
     case FRAME_PUT_DATA:
         return rma_on_put_data(endpoint, frame.word, body, frame.length);
+    case FRAME_FETCH_ADD:
+    case FRAME_COMPARE_SWAP:
+        atomic_on_request(endpoint, frame, &fields.atomic);
+        return true;
     case FRAME_CREDIT:
         flow_on_credit(endpoint, &fields.credit, frame.word != 0);
         return true;

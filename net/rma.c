@@ -126,10 +126,7 @@ static bool check_request(struct future *future, struct key *key)
     access->key_read = !fault && access->key &&
                        key_decode(access->key, future_loop(future)->pool->memory->key_salt, key);
     if (unlikely(!access->key_read)) {
-        future_end(future, -EINVAL,
-                   fault ? fault
-                         : "the key is NULL or damaged, or leat_region_key did not make it in "
-                           "this job");
+        future_end(future, -EINVAL, fault ? fault : BAD_KEY);
         return false;
     }
     access->owner = future->peer = key->owner;
@@ -144,22 +141,6 @@ static bool check_request(struct future *future, struct key *key)
     else
         return true;
     return false;
-}
-
-/* Every loop of this rank can reach the region itself. */
-static int peer_to_use(const struct net *net, const struct key *key)
-{
-    return peer_rank(key->owner) == net->station.job->rank ? net->station.peer : key->owner;
-}
-
-/* Whether to copy inside submit. A program that did nothing else would never poll, and so would go
- * on reading a dead peer's memory; once per kernel tick it has to wait for a round. */
-static bool is_quick(const struct net *net, const struct access *access, int peer)
-{
-    const leat_loop *loop = net->station.loop;
-
-    return access->length <= loop->settings->copy_chunk &&
-           (peer == net->station.peer || clock_coarse() == loop->tick);
 }
 
 static void count_access(struct net *net, enum direction direction)
@@ -179,9 +160,9 @@ static leat_future *access_submit(leat_loop *loop, struct future *future)
         !access->key || !key_decode(access->key, net->station.memory->key_salt, &key))
         return future_submit(loop, future);
 
-    int peer = peer_to_use(net, &key);
+    int peer = rma_peer_to_use(net, &key);
     const struct recent_endpoint *recent = endpoint_recent(net, peer);
-    if (recent->peer != peer || !is_quick(net, access, peer) ||
+    if (recent->peer != peer || !rma_is_quick(net, access->length, peer) ||
         copy_directly(recent->endpoint, &key, access->direction, access->offset, access->data,
                       access->length) != 0)
         return future_submit(loop, future);
@@ -201,7 +182,7 @@ static void access_start(struct future *future)
     if (!check_request(future, &key))
         return;
 
-    struct endpoint *endpoint = endpoint_for(future, peer_to_use(net, &key));
+    struct endpoint *endpoint = endpoint_for(future, rma_peer_to_use(net, &key));
     if (!endpoint)
         return;
     if (endpoint->status) {
@@ -210,7 +191,7 @@ static void access_start(struct future *future)
     }
     count_access(net, access->direction);
 
-    bool quick = is_quick(net, access, endpoint->peer);
+    bool quick = rma_is_quick(net, access->length, endpoint->peer);
     int status = quick ? copy_directly(endpoint, &key, access->direction, access->offset,
                                        access->data, access->length)
                        : NOT_DIRECTLY;

@@ -3,7 +3,26 @@
 #ifndef LEAT_NET_RMA_H
 #define LEAT_NET_RMA_H
 
+#include "mem/key.h"
 #include "net/endpoint.h"
+
+#define BAD_KEY "the key is NULL or damaged, or leat_region_key did not make it in this job"
+
+/* Every loop of this rank can reach the region itself. */
+static inline int rma_peer_to_use(const struct net *net, const struct key *key)
+{
+    return peer_rank(key->owner) == net->station.job->rank ? net->station.peer : key->owner;
+}
+
+/* Whether to copy inside submit. A program that did nothing else would never poll, and so would go
+ * on reading a dead peer's memory; once per kernel tick it has to wait for a round. */
+static inline bool rma_is_quick(const struct net *net, size_t length, int peer)
+{
+    const leat_loop *loop = net->station.loop;
+
+    return length <= loop->settings->copy_chunk &&
+           (peer == net->station.peer || clock_coarse() == loop->tick);
+}
 
 void rma_on_get(struct endpoint *endpoint, uint64_t partner, const struct access_body *access);
 void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access_body *access);

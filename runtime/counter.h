@@ -24,6 +24,7 @@
     X(NET_ANNOUNCED_BYTES, "net.announced_bytes")           \
     X(NET_GETS, "net.gets")                                 \
     X(NET_PUTS, "net.puts")                                 \
+    X(NET_ATOMICS, "net.atomics")                           \
     X(NET_COLLECTIVES, "net.collectives")                   \
     X(NET_BYTES_MAPPED, "net.bytes_mapped")                 \
     X(NET_BYTES_DIRECT, "net.bytes_direct")                 \

@@ -6,6 +6,9 @@ leat_add_test(conformance LIBRARIES leat_test_support m LABELS threads TIMEOUT 1
   conformance/matching.c conformance/model.c conformance/payloads.c conformance/rma.c
   conformance/sleep.c conformance/traffic.c reference.c)
 leat_add_test(deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/deaths.c)
+leat_add_test(atomics LIBRARIES leat_test_support LABELS threads TIMEOUT 180 SOURCES
+  conformance/atomics.c)
+leat_add_test(atomic_deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/atomic_deaths.c)
 
 leat_add_test(shm LIBRARIES leat_test_support LABELS threads SOURCES
   shm/connections.c shm/copies.c)

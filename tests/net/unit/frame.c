@@ -47,6 +47,8 @@ Test(frame, each_type_takes_only_the_lengths_of_its_body)
         [FRAME_PUT] = {sizeof(struct access_body), sizeof(struct access_body)},
         [FRAME_PUT_DATA] = {0, FRAME_MAX_BODY},
         [FRAME_CREDIT] = {sizeof(struct credit_body), sizeof(struct credit_body)},
+        [FRAME_FETCH_ADD] = {sizeof(struct atomic_body), sizeof(struct atomic_body)},
+        [FRAME_COMPARE_SWAP] = {sizeof(struct atomic_body), sizeof(struct atomic_body)},
     };
     /* Its first words are good as the fields of every type. */
     static const uint64_t body[AREA / 8] = {0, 0, 0, AREA};
@@ -95,6 +97,8 @@ Test(frame, numbers_out_of_their_range_are_refused)
     cr_assert_not(DECODE(FRAME_DONE, done_body, 1));
     cr_assert_not(DECODE(FRAME_DONE, done_body, INT64_MIN));
     cr_assert_not(DECODE(FRAME_GET, access_body, .index = UINT64_C(1) << 32));
+    cr_assert_not(DECODE(FRAME_FETCH_ADD, atomic_body, .index = UINT64_C(1) << 32));
+    cr_assert_not(DECODE(FRAME_COMPARE_SWAP, atomic_body, .offset = 4));
     cr_assert_not(DECODE(FRAME_CREDIT, credit_body, .eager = UINT64_MAX));
     cr_assert_not(DECODE(FRAME_CREDIT, credit_body, .announce = UINT64_MAX));
 }
