@@ -148,6 +148,9 @@ LEAT_HOT leat_future *leat_prep_recv(leat_future *f, int peer, uint64_t tag, uin
                                      void *data, size_t capacity);
 /* Ends when a receive posted in its place would have matched. Consumes nothing. */
 leat_future *leat_prep_probe(leat_future *f, int peer, uint64_t tag, uint64_t mask);
+/* An active message, of any length, for a handler from 0 to 255. See leat_on_message. */
+leat_future *leat_prep_message(leat_future *f, int peer, unsigned handler, const void *data,
+                               size_t length);
 
 /* `access` is a set of LEAT_REMOTE_* flags; to be written, the memory must be writable. Once a
  * deregistration, on any loop of the world, has completed, no peer touches the memory and the
@@ -240,6 +243,12 @@ void leat_yield(leat_loop *loop);
 /* Prepare, submit and await in one call. leat_recv returns the length or a negative status. */
 int leat_send(leat_loop *loop, int peer, uint64_t tag, const void *data, size_t length);
 int64_t leat_recv(leat_loop *loop, int peer, uint64_t tag, void *data, size_t capacity);
+
+/* Handlers of active messages run as callbacks, in order per sender and handler. The data is
+ * 8-aligned host memory, valid until the handler returns. A message waits for its handler to be
+ * set; a NULL function unsets it. */
+typedef void leat_handler(void *arg, int peer, const void *data, size_t length);
+int leat_on_message(leat_loop *loop, unsigned handler, leat_handler *function, void *arg);
 
 /* ---- Memory ---- */
 

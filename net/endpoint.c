@@ -32,7 +32,9 @@ static void init_endpoint(struct endpoint *endpoint, struct net *net, int peer)
                                   .eager_credit = (size_t)net->eager_budget.share,
                                   .announce_credit = (size_t)net->announce_budget.share,
                                   .eager.granted = net->eager_budget.share,
-                                  .announce.granted = net->announce_budget.share};
+                                  .announce.granted = net->announce_budget.share,
+                                  .active_credit = (size_t)net->active_budget.share,
+                                  .active.granted = net->active_budget.share};
     for (int lane = 0; lane < LANES; lane++)
         list_init(&endpoint->sends[lane]);
     list_init(&endpoint->controls);

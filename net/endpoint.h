@@ -18,7 +18,7 @@ struct endpoint {
     /* As a sender. Control frames pass waiting sends and streams, and no lane waits for another. */
     struct ring_end *ring; /* the link's, for messages shorter than the limit */
     size_t ring_limit;
-    size_t eager_credit, announce_credit;
+    size_t eager_credit, announce_credit, active_credit;
     bool heard_dry; /* more eager credit may be long in coming */
     struct list sends[LANES];
     struct list controls;
@@ -29,6 +29,7 @@ struct endpoint {
 
     /* As a receiver. */
     struct account eager, announce;
+    struct account active; /* announcements of active messages, which share the eager account */
     bool said_dry;
     size_t requests[LANES]; /* posted receives and probes that name this peer */
     struct list starved;

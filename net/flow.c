@@ -5,7 +5,9 @@
  *
  * A peer that may not even announce could be holding back the very message that a request waits
  * for, behind others that nobody wants yet. So while a request could match that peer, it is let
- * past the budget, a few announcements at a time. */
+ * past the budget, a few announcements at a time.
+ *
+ * Active messages announce from an account of their own, so tagged ones cannot hold them up. */
 #include "net/flow.h"
 
 #include "net/outbox.h"
@@ -19,10 +21,11 @@ static void warn_if_full(struct endpoint *endpoint, const struct account *accoun
     if (budget->warned || !account_is_full(account, budget))
         return;
     budget->warned = true;
-    log_write(&endpoint->net->station.loop->log, LOG_WARN,
-              "messages that no receive has matched, lately from %s, have filled %s, so further "
-              "sends %s; post receives sooner or raise the setting",
-              peer_name(endpoint->peer).text, setting, consequence);
+    log_write(
+        &endpoint->net->station.loop->log, LOG_WARN,
+        "messages that no receive or handler has taken, lately from %s, have filled %s, so further "
+        "sends %s; post receives sooner or raise the setting",
+        peer_name(endpoint->peer).text, setting, consequence);
 }
 
 static bool may_announce(const struct endpoint *endpoint)
@@ -45,6 +48,27 @@ static void close_account(struct account *account, struct budget *budget)
     account->borrowed = borrowed;
 }
 
+/* However small the budget, a peer may always have one active message announced. */
+static int64_t top_up_active(struct endpoint *endpoint)
+{
+    struct account *account = &endpoint->active;
+    struct budget *budget = &endpoint->net->active_budget;
+    bool stuck = !account->held && account->granted < MESSAGE_COST;
+
+    if (!account_is_low(account) && !account->borrowed)
+        return 0;
+
+    int64_t grant = account_top_up(account, budget, stuck ? MESSAGE_COST : 0);
+    if (!budget->warned && account_is_full(account, budget)) {
+        budget->warned = true;
+        log_write(&endpoint->net->station.loop->log, LOG_WARN,
+                  "active messages, lately from %s, have filled LEAT_ANNOUNCE_LIMIT, so further "
+                  "ones wait at their sender; set handlers sooner or raise the setting",
+                  peer_name(endpoint->peer).text);
+    }
+    return grant;
+}
+
 void flow_review(struct endpoint *endpoint)
 {
     struct net *net = endpoint->net;
@@ -53,6 +77,7 @@ void flow_review(struct endpoint *endpoint)
     if (endpoint->status) {
         close_account(&endpoint->eager, &net->eager_budget);
         close_account(&endpoint->announce, &net->announce_budget);
+        close_account(&endpoint->active, &net->active_budget);
         return;
     }
 
@@ -61,9 +86,10 @@ void flow_review(struct endpoint *endpoint)
         .eager = (uint64_t)account_top_up(&endpoint->eager, &net->eager_budget, 0),
         .announce = (uint64_t)account_top_up(&endpoint->announce, &net->announce_budget,
                                              awaited ? OVERDRAFT : 0),
+        .active = (uint64_t)top_up_active(endpoint),
     };
     bool dry = endpoint->eager.granted < FRAME_MAX_BODY + MESSAGE_COST;
-    if (credit.eager || credit.announce || dry != endpoint->said_dry)
+    if (credit.eager || credit.announce || credit.active || dry != endpoint->said_dry)
         outbox_send(endpoint,
                     (struct frame){.type = FRAME_CREDIT, .length = sizeof credit, .word = dry},
                     &credit);
@@ -91,6 +117,7 @@ void flow_on_credit(struct endpoint *endpoint, const struct credit_body *credit,
     endpoint->heard_dry = dry;
     endpoint->eager_credit += credit->eager;
     endpoint->announce_credit += credit->announce;
-    if (!list_empty(&endpoint->sends[LANE_TAGGED]))
+    endpoint->active_credit += credit->active;
+    if (!list_empty(&endpoint->sends[LANE_TAGGED]) || !list_empty(&endpoint->sends[LANE_ACTIVE]))
         endpoint_writable(endpoint);
 }

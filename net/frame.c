@@ -54,7 +54,8 @@ bool frame_decode(struct frame frame, const void *body, union frame_fields *fiel
     case FRAME_COMPARE_SWAP:
         return fields->atomic.index <= UINT32_MAX && fields->atomic.offset % sizeof(uint64_t) == 0;
     case FRAME_CREDIT:
-        return fields->credit.eager <= INT32_MAX && fields->credit.announce <= INT32_MAX;
+        return fields->credit.eager <= INT32_MAX && fields->credit.announce <= INT32_MAX &&
+               fields->credit.active <= INT32_MAX;
     default:
         return true;
     }

@@ -27,7 +27,7 @@ enum frame_type {
 };
 
 /* Messages match, and wait, only within their lane. */
-enum lane { LANE_TAGGED, LANE_COLLECTIVE, LANE_FINALIZE, LANES };
+enum lane { LANE_TAGGED, LANE_COLLECTIVE, LANE_FINALIZE, LANE_ACTIVE, LANES };
 
 enum { FRAME_MAX_BODY = 32 * 1024, FRAME_INLINE_BODY = 40, NO_TICKET = 0xffff };
 
@@ -76,7 +76,7 @@ struct atomic_body {
 };
 
 struct credit_body {
-    uint64_t eager, announce;
+    uint64_t eager, announce, active;
 };
 
 /* The body of a frame that carries no payload. */

@@ -33,6 +33,7 @@ int net_open(leat_loop *loop, const struct job *job)
         match_init(&net->matchers[lane]);
         collectives_init(&net->collectives[lane], net, (enum lane)lane);
     }
+    active_init(&net->active);
     guard_add(&net->station.memory->regions, &net->guard, &net->in_use, NULL);
     return 0;
 }
@@ -53,6 +54,7 @@ void net_join(struct net *net)
 
     budget_init(&net->eager_budget, job->unexpected_limit, peers);
     budget_init(&net->announce_budget, job->announce_limit, peers);
+    budget_init(&net->active_budget, job->announce_limit, peers);
 }
 
 static struct endpoint *endpoint_at(const struct list *node)
@@ -85,7 +87,7 @@ bool net_is_at_rest(const struct net *net)
             (endpoint->link && endpoint->link->holding))
             return false;
     }
-    return true;
+    return list_empty(&net->active.ready);
 }
 
 void net_hang_up(struct net *net)
@@ -104,6 +106,7 @@ void net_close(struct net *net)
         transport->ops->close(transport);
     }
     guard_remove(&net->station.memory->regions, &net->guard);
+    active_destroy(&net->active, net->station.loop);
     /* Stored messages go with the pool. */
     for (int lane = 0; lane < LANES; lane++)
         match_destroy(&net->matchers[lane]);

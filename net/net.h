@@ -3,6 +3,7 @@
 #define LEAT_NET_NET_H
 
 #include "mem/memory.h"
+#include "net/active.h"
 #include "net/collective.h"
 #include "net/credit.h"
 #include "net/match.h"
@@ -35,7 +36,7 @@ struct net {
     void *on_lost_arg;
 
     size_t inline_limit; /* the longest message that goes in its frame from any memory */
-    struct budget eager_budget, announce_budget;
+    struct budget eager_budget, announce_budget, active_budget;
     struct list starved;         /* endpoints that may not even announce */
     size_t any_peer_requests;    /* posted in the tagged lane */
     struct queues announcements; /* those stored, by peer and transfer, for withdrawing */
@@ -51,6 +52,7 @@ struct net {
     struct guard guard;
 
     struct collectives collectives[LANES];
+    struct active active;
 };
 
 /* Attaches a net to the loop. On failure these two set the last error. */
@@ -67,7 +69,7 @@ void net_begin_finalize(struct net *net);
 /* Tells the peers in use that this loop's leaving will be no death. */
 void net_say_goodbye(struct net *net);
 
-/* Whether no transfer is under way and every frame has left. */
+/* Whether no transfer is under way, every frame has left, and no handler is due. */
 bool net_is_at_rest(const struct net *net);
 
 /* Gives up on every peer, which ends all that is still in flight in the next round. */

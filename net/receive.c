@@ -109,11 +109,12 @@ bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
                          const struct announce_body *body)
 {
     struct announcement announcement = {body->transfer, body->length, body->place, frame.ticket};
+    struct account *account = flow_announce_account(endpoint, (enum lane)frame.lane);
     bool gone = false;
 
     if (frame.ticket != NO_TICKET && (frame.ticket >= LINK_TICKETS || !endpoint->link->theirs))
         return false;
-    if (frame.lane == LANE_TAGGED && !account_spend(&endpoint->announce, MESSAGE_COST))
+    if (account && !account_spend(account, MESSAGE_COST))
         return false;
     for (struct receive *receive; !gone && (receive = find_request(endpoint, frame));) {
         if (!claim(endpoint, receive, &announcement)) {
@@ -126,7 +127,7 @@ bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
     }
     if (!gone)
         unexpected_store(endpoint, frame, &announcement, NULL);
-    if (account_is_low(&endpoint->announce))
+    if (account && account_is_low(account))
         flow_review(endpoint);
     return true;
 }

@@ -137,14 +137,21 @@ static leat_future *send_submit(leat_loop *loop, struct future *future)
     return future_submit_finished(loop, future);
 }
 
+static bool is_for_collective(const struct send *send)
+{
+    return send->lane != LANE_TAGGED && send->lane != LANE_ACTIVE;
+}
+
 /* Collectives announce for free: each has only a few messages in flight. */
 static bool announce(struct endpoint *endpoint, struct future *future)
 {
     struct send *send = send_of(future);
     struct frame frame = {.lane = (uint8_t)send->lane, .word = send->tag};
-    size_t cost = send->lane == LANE_TAGGED ? MESSAGE_COST : 0;
+    bool active = send->lane == LANE_ACTIVE;
+    size_t *credit = active ? &endpoint->active_credit : &endpoint->announce_credit;
+    size_t cost = is_for_collective(send) ? 0 : MESSAGE_COST;
 
-    if (endpoint->announce_credit < cost) {
+    if (*credit < cost) {
         future->reason = "credit: the receiver holds all that LEAT_ANNOUNCE_LIMIT allows";
         return false;
     }
@@ -156,8 +163,9 @@ static bool announce(struct endpoint *endpoint, struct future *future)
         future_end(future, status, NULL);
         return true;
     }
-    endpoint->announce_credit -= cost;
-    future->reason = "a matching receive to take it";
+    *credit -= cost;
+    future->reason =
+        active ? "the receiver to set its handler and poll" : "a matching receive to take it";
     net_count(endpoint->net, COUNTER_NET_SENDS_RENDEZVOUS, 1);
     return true;
 }
@@ -170,7 +178,7 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
     if (!suits_eager(endpoint, send))
         return announce(endpoint, future);
     if (!has_eager_credit(endpoint, send)) {
-        if (endpoint->heard_dry || send->lane != LANE_TAGGED)
+        if (endpoint->heard_dry || is_for_collective(send))
             return announce(endpoint, future);
         future->reason = "credit, which the receiver grants when it polls, within "
                          "LEAT_UNEXPECTED_LIMIT and LEAT_ANNOUNCE_LIMIT";
@@ -283,6 +291,40 @@ struct future *send_prepare(leat_future *f, enum lane lane, int peer, uint64_t t
 leat_future *leat_prep_send(leat_future *f, int peer, uint64_t tag, const void *data, size_t length)
 {
     return future_public(send_prepare(f, LANE_TAGGED, peer, tag, data, length));
+}
+
+static void message_start(struct future *future)
+{
+    if (send_of(future)->tag >= HANDLERS)
+        future_end(future, -EINVAL, "handlers run from 0 to 255");
+    else
+        send_start(future);
+}
+
+static void message_describe(const struct future *future, char *text, size_t size)
+{
+    const struct send *send = send_of(future);
+
+    snprintf(text, size, "of %zu bytes to %s, handler %" PRIu64, send->length,
+             peer_name(send->peer).text, send->tag);
+}
+
+static const struct operation message_operation = {
+    .name = "active message",
+    .waits_for = "earlier ones, first contact, or room on the link; the receiver has to poll",
+    .start = message_start,
+    .cancel = send_cancel,
+    .describe = message_describe,
+};
+
+leat_future *leat_prep_message(leat_future *f, int peer, unsigned handler, const void *data,
+                               size_t length)
+{
+    struct future *future = send_prepare(f, LANE_ACTIVE, peer, handler, data, length);
+
+    if (future)
+        future->operation = &message_operation;
+    return f;
 }
 
 static NOINLINE int send_by_future(leat_loop *loop, int peer, uint64_t tag, const void *data,

@@ -1,4 +1,4 @@
-/* Tagged sends. */
+/* Sends, in every lane: tagged ones, the parts of collectives, and active messages. */
 #ifndef LEAT_NET_SEND_H
 #define LEAT_NET_SEND_H
 

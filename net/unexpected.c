@@ -8,6 +8,14 @@
 #include "runtime/dump.h"
 
 _Static_assert(sizeof(struct unexpected) <= MESSAGE_COST, "credits must cover the record");
+_Static_assert(offsetof(struct unexpected, bytes) % 8 == 0, "handlers are promised that");
+
+/* NULL if it costs nothing. */
+static struct account *account_of(const struct unexpected *message)
+{
+    return message->announced ? flow_announce_account(message->endpoint, (enum lane)message->lane)
+                              : &message->endpoint->eager;
+}
 
 /* `sign` is 1 as it is stored and -1 as it goes. */
 static void charge(const struct unexpected *message, int64_t sign)
@@ -18,8 +26,8 @@ static void charge(const struct unexpected *message, int64_t sign)
         int64_t change = sign * (int64_t)(message->announcement.length + MESSAGE_COST);
         endpoint->eager.held += change;
         net_count(endpoint->net, COUNTER_NET_UNEXPECTED_BYTES, (uint64_t)change);
-    } else if (message->lane == LANE_TAGGED) {
-        endpoint->announce.held += sign * MESSAGE_COST;
+    } else if (account_of(message)) {
+        account_of(message)->held += sign * MESSAGE_COST;
         net_count(endpoint->net, COUNTER_NET_ANNOUNCED_BYTES, (uint64_t)(sign * MESSAGE_COST));
     }
 }
@@ -55,7 +63,10 @@ void unexpected_store(struct endpoint *endpoint, struct frame frame,
     if (!enter(net, message))
         goto free_message;
     charge(message, 1);
-    net_count(net, COUNTER_NET_UNEXPECTED, 1);
+    if (frame.lane == LANE_ACTIVE)
+        active_on_stored(endpoint, frame.word);
+    else
+        net_count(net, COUNTER_NET_UNEXPECTED, 1);
     return;
 
 free_message:
@@ -68,7 +79,7 @@ void unexpected_drop(struct unexpected *message)
 {
     struct endpoint *endpoint = message->endpoint;
     struct net *net = endpoint->net;
-    const struct account *account = message->announced ? &endpoint->announce : &endpoint->eager;
+    const struct account *account = account_of(message);
 
     match_unstore(&net->matchers[message->lane], &message->match);
     if (message->announced)
@@ -76,7 +87,7 @@ void unexpected_drop(struct unexpected *message)
                       &message->announcement_node);
     charge(message, -1);
     pool_free(message);
-    if (account_is_low(account) || account->borrowed)
+    if (account && (account_is_low(account) || account->borrowed))
         flow_review(endpoint);
 }
 
@@ -112,18 +123,29 @@ void unexpected_drop_announcements(struct endpoint *endpoint)
     }
 }
 
-void unexpected_dump(const struct net *net, int fd)
+static void dump_lane(const struct net *net, enum lane lane, int fd)
 {
     size_t count = 0;
 
-    dump_line(fd, "messages that no receive has matched:");
-    LIST_FOR_EACH (node, &net->matchers[LANE_TAGGED].arrivals) {
+    LIST_FOR_EACH (node, &net->matchers[lane].arrivals) {
         const struct unexpected *message = arrival_at(node);
         if (count++ < DUMP_LIMIT)
-            dump_line(fd, "  %" PRIu64 " bytes from %s, tag 0x%" PRIx64 "%s",
+            dump_line(fd,
+                      lane == LANE_ACTIVE ? "  %" PRIu64 " bytes from %s, handler %" PRIu64 "%s"
+                                          : "  %" PRIu64 " bytes from %s, tag 0x%" PRIx64 "%s",
                       message->announcement.length, peer_name(message->match.peer).text,
                       message->match.tag, message->announced ? ", announced" : "");
     }
     if (count > DUMP_LIMIT)
         dump_line(fd, "  and %zu more", count - DUMP_LIMIT);
+}
+
+void unexpected_dump(const struct net *net, int fd)
+{
+    dump_line(fd, "messages that no receive has matched:");
+    dump_lane(net, LANE_TAGGED, fd);
+    if (list_empty(&net->matchers[LANE_ACTIVE].arrivals))
+        return;
+    dump_line(fd, "active messages that wait for their handler:");
+    dump_lane(net, LANE_ACTIVE, fd);
 }

@@ -19,6 +19,7 @@
     X(NET_SENDS_RENDEZVOUS, "net.sends_rendezvous")         \
     X(NET_SENDS_DELAYED, "net.sends_delayed")               \
     X(NET_RECEIVES, "net.receives")                         \
+    X(NET_HANDLED, "net.handled")                           \
     X(NET_UNEXPECTED, "net.unexpected")                     \
     X(NET_UNEXPECTED_BYTES, "net.unexpected_bytes")         \
     X(NET_ANNOUNCED_BYTES, "net.announced_bytes")           \

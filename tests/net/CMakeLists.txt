@@ -9,6 +9,9 @@ leat_add_test(deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance
 leat_add_test(atomics LIBRARIES leat_test_support LABELS threads TIMEOUT 180 SOURCES
   conformance/atomics.c)
 leat_add_test(atomic_deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/atomic_deaths.c)
+leat_add_test(active LIBRARIES leat_test_support LABELS threads TIMEOUT 180 SOURCES
+  conformance/active.c)
+leat_add_test(active_deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/active_deaths.c)
 
 leat_add_test(shm LIBRARIES leat_test_support LABELS threads SOURCES
   shm/connections.c shm/copies.c)

@@ -99,6 +99,7 @@ Test(frame, numbers_out_of_their_range_are_refused)
     cr_assert_not(DECODE(FRAME_GET, access_body, .index = UINT64_C(1) << 32));
     cr_assert_not(DECODE(FRAME_FETCH_ADD, atomic_body, .index = UINT64_C(1) << 32));
     cr_assert_not(DECODE(FRAME_COMPARE_SWAP, atomic_body, .offset = 4));
+    cr_assert_not(DECODE(FRAME_CREDIT, credit_body, .active = UINT64_MAX));
     cr_assert_not(DECODE(FRAME_CREDIT, credit_body, .eager = UINT64_MAX));
     cr_assert_not(DECODE(FRAME_CREDIT, credit_body, .announce = UINT64_MAX));
 }
