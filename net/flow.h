@@ -11,13 +11,10 @@ void flow_review(struct endpoint *endpoint);
 /* The same for every starved peer, when an any-peer request is posted. */
 void flow_review_starved(struct net *net);
 
-/* What an announcement in that lane is charged to. NULL for collectives, which announce for free:
- * each has only a few messages in flight. */
+/* What an announcement in that lane is charged to, unless it is for collectives. */
 static inline struct account *flow_announce_account(struct endpoint *endpoint, enum lane lane)
 {
-    if (lane == LANE_TAGGED)
-        return &endpoint->announce;
-    return lane == LANE_ACTIVE ? &endpoint->active : NULL;
+    return lane == LANE_ACTIVE ? &endpoint->active : &endpoint->announce;
 }
 
 void flow_on_credit(struct endpoint *endpoint, const struct credit_body *credit, bool dry);

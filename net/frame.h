@@ -29,6 +29,11 @@ enum frame_type {
 /* Messages match, and wait, only within their lane. */
 enum lane { LANE_TAGGED, LANE_COLLECTIVE, LANE_FINALIZE, LANE_ACTIVE, LANES };
 
+static inline bool lane_is_for_collectives(enum lane lane)
+{
+    return lane == LANE_COLLECTIVE || lane == LANE_FINALIZE;
+}
+
 enum { FRAME_MAX_BODY = 32 * 1024, FRAME_INLINE_BODY = 40, NO_TICKET = 0xffff };
 
 struct frame {

@@ -74,17 +74,9 @@ static unsigned pattern_of(struct matcher *matcher, const struct match_request *
     return add_pattern(matcher, request->mask, wildcard);
 }
 
-struct match_message *match_find_message(struct matcher *matcher,
-                                         const struct match_request *request)
+struct match_message *match_search_messages(struct matcher *matcher,
+                                            const struct match_request *request)
 {
-    if (list_empty(&matcher->arrivals))
-        return NULL;
-
-    struct match_message *oldest =
-        CONTAINER_OF(matcher->arrivals.next, struct match_message, arrival);
-    if (match_accepts(request, oldest->peer, oldest->tag))
-        return oldest;
-
     unsigned index = pattern_of(matcher, request);
     if (likely(index != MATCH_LISTED)) {
         struct list *node = queues_first(&matcher->patterns[index].messages, request->peer,

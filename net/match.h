@@ -52,9 +52,22 @@ static inline bool match_accepts(const struct match_request *request, int peer, 
            (likely(request->peer == peer) || request->peer == LEAT_ANY_PEER);
 }
 
+struct match_message *match_search_messages(struct matcher *matcher,
+                                            const struct match_request *request);
+
 /* The oldest stored message that the request matches, or NULL. */
-struct match_message *match_find_message(struct matcher *matcher,
-                                         const struct match_request *request);
+static inline struct match_message *match_find_message(struct matcher *matcher,
+                                                       const struct match_request *request)
+{
+    if (list_empty(&matcher->arrivals))
+        return NULL;
+
+    struct match_message *oldest =
+        CONTAINER_OF(matcher->arrivals.next, struct match_message, arrival);
+    return match_accepts(request, oldest->peer, oldest->tag)
+               ? oldest
+               : match_search_messages(matcher, request);
+}
 
 /* For a request that matches no stored message. */
 static inline void match_post(struct matcher *matcher, struct match_request *request)

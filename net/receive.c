@@ -114,7 +114,7 @@ bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
 
     if (frame.ticket != NO_TICKET && (frame.ticket >= LINK_TICKETS || !endpoint->link->theirs))
         return false;
-    if (account && !account_spend(account, MESSAGE_COST))
+    if (!lane_is_for_collectives((enum lane)frame.lane) && !account_spend(account, MESSAGE_COST))
         return false;
     for (struct receive *receive; !gone && (receive = find_request(endpoint, frame));) {
         if (!claim(endpoint, receive, &announcement)) {
@@ -127,7 +127,7 @@ bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
     }
     if (!gone)
         unexpected_store(endpoint, frame, &announcement, NULL);
-    if (account && account_is_low(account))
+    if (account_is_low(account))
         flow_review(endpoint);
     return true;
 }

@@ -137,11 +137,6 @@ static leat_future *send_submit(leat_loop *loop, struct future *future)
     return future_submit_finished(loop, future);
 }
 
-static bool is_for_collective(const struct send *send)
-{
-    return send->lane != LANE_TAGGED && send->lane != LANE_ACTIVE;
-}
-
 /* Collectives announce for free: each has only a few messages in flight. */
 static bool announce(struct endpoint *endpoint, struct future *future)
 {
@@ -149,7 +144,7 @@ static bool announce(struct endpoint *endpoint, struct future *future)
     struct frame frame = {.lane = (uint8_t)send->lane, .word = send->tag};
     bool active = send->lane == LANE_ACTIVE;
     size_t *credit = active ? &endpoint->active_credit : &endpoint->announce_credit;
-    size_t cost = is_for_collective(send) ? 0 : MESSAGE_COST;
+    size_t cost = lane_is_for_collectives(send->lane) ? 0 : MESSAGE_COST;
 
     if (*credit < cost) {
         future->reason = "credit: the receiver holds all that LEAT_ANNOUNCE_LIMIT allows";
@@ -178,7 +173,7 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
     if (!suits_eager(endpoint, send))
         return announce(endpoint, future);
     if (!has_eager_credit(endpoint, send)) {
-        if (endpoint->heard_dry || is_for_collective(send))
+        if (endpoint->heard_dry || lane_is_for_collectives(send->lane))
             return announce(endpoint, future);
         future->reason = "credit, which the receiver grants when it polls, within "
                          "LEAT_UNEXPECTED_LIMIT and LEAT_ANNOUNCE_LIMIT";

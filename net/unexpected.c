@@ -10,7 +10,6 @@
 _Static_assert(sizeof(struct unexpected) <= MESSAGE_COST, "credits must cover the record");
 _Static_assert(offsetof(struct unexpected, bytes) % 8 == 0, "handlers are promised that");
 
-/* NULL if it costs nothing. */
 static struct account *account_of(const struct unexpected *message)
 {
     return message->announced ? flow_announce_account(message->endpoint, (enum lane)message->lane)
@@ -18,7 +17,7 @@ static struct account *account_of(const struct unexpected *message)
 }
 
 /* `sign` is 1 as it is stored and -1 as it goes. */
-static void charge(const struct unexpected *message, int64_t sign)
+static ALWAYS_INLINE void charge(const struct unexpected *message, int64_t sign)
 {
     struct endpoint *endpoint = message->endpoint;
 
@@ -26,7 +25,7 @@ static void charge(const struct unexpected *message, int64_t sign)
         int64_t change = sign * (int64_t)(message->announcement.length + MESSAGE_COST);
         endpoint->eager.held += change;
         net_count(endpoint->net, COUNTER_NET_UNEXPECTED_BYTES, (uint64_t)change);
-    } else if (account_of(message)) {
+    } else if (!lane_is_for_collectives((enum lane)message->lane)) {
         account_of(message)->held += sign * MESSAGE_COST;
         net_count(endpoint->net, COUNTER_NET_ANNOUNCED_BYTES, (uint64_t)(sign * MESSAGE_COST));
     }
@@ -87,7 +86,7 @@ void unexpected_drop(struct unexpected *message)
                       &message->announcement_node);
     charge(message, -1);
     pool_free(message);
-    if (account && (account_is_low(account) || account->borrowed))
+    if (account_is_low(account) || account->borrowed)
         flow_review(endpoint);
 }
 

@@ -2,16 +2,12 @@
 # shm/ is what only that transport does, and unit/ tests the pure parts of net/ directly.
 
 leat_add_test(conformance LIBRARIES leat_test_support m LABELS threads TIMEOUT 180 SOURCES
+  conformance/active.c conformance/atomics.c
   conformance/arguments.c conformance/cancel.c conformance/collectives.c conformance/credits.c
   conformance/matching.c conformance/model.c conformance/payloads.c conformance/rma.c
   conformance/sleep.c conformance/traffic.c reference.c)
-leat_add_test(deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/deaths.c)
-leat_add_test(atomics LIBRARIES leat_test_support LABELS threads TIMEOUT 180 SOURCES
-  conformance/atomics.c)
-leat_add_test(atomic_deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/atomic_deaths.c)
-leat_add_test(active LIBRARIES leat_test_support LABELS threads TIMEOUT 180 SOURCES
-  conformance/active.c)
-leat_add_test(active_deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/active_deaths.c)
+leat_add_test(deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/deaths.c
+  conformance/active_deaths.c conformance/atomic_deaths.c)
 
 leat_add_test(shm LIBRARIES leat_test_support LABELS threads SOURCES
   shm/connections.c shm/copies.c)
