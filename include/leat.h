@@ -148,6 +148,9 @@ LEAT_HOT leat_future *leat_prep_recv(leat_future *f, int peer, uint64_t tag, uin
                                      void *data, size_t capacity);
 /* Ends when a receive posted in its place would have matched. Consumes nothing. */
 leat_future *leat_prep_probe(leat_future *f, int peer, uint64_t tag, uint64_t mask);
+/* An active message, of any length, for a handler from 0 to 255. See leat_on_message. */
+leat_future *leat_prep_message(leat_future *f, int peer, unsigned handler, const void *data,
+                               size_t length);
 
 /* `access` is a set of LEAT_REMOTE_* flags; to be written, the memory must be writable. Once a
  * deregistration, on any loop of the world, has completed, no peer touches the memory and the
@@ -163,6 +166,15 @@ leat_future *leat_prep_get(leat_future *f, const leat_key *key, size_t offset, v
                            size_t length);
 leat_future *leat_prep_put(leat_future *f, const leat_key *key, size_t offset, const void *data,
                            size_t length);
+
+/* Atomic, on the 64-bit word at `offset`, against each other from any peer and against the owner's
+ * own atomic instructions. The region needs LEAT_REMOTE_ATOMIC, and it and the offset must be
+ * 8-aligned. `old`, unless NULL, gets what the word held; a swap took place if that is `expected`.
+ */
+leat_future *leat_prep_fetch_add(leat_future *f, const leat_key *key, size_t offset, uint64_t add,
+                                 uint64_t *old);
+leat_future *leat_prep_compare_swap(leat_future *f, const leat_key *key, size_t offset,
+                                    uint64_t expected, uint64_t desired, uint64_t *old);
 
 /* Collectives run among the loops of the same index, one per rank, in the order submitted. One that
  * has been submitted cannot be cancelled. Once one has failed, later ones end -ECONNABORTED. One
@@ -231,6 +243,12 @@ void leat_yield(leat_loop *loop);
 /* Prepare, submit and await in one call. leat_recv returns the length or a negative status. */
 int leat_send(leat_loop *loop, int peer, uint64_t tag, const void *data, size_t length);
 int64_t leat_recv(leat_loop *loop, int peer, uint64_t tag, void *data, size_t capacity);
+
+/* Handlers of active messages run as callbacks, in order per sender and handler. The data is
+ * 8-aligned host memory, valid until the handler returns. A message waits for its handler to be
+ * set; a NULL function unsets it. */
+typedef void leat_handler(void *arg, int peer, const void *data, size_t length);
+int leat_on_message(leat_loop *loop, unsigned handler, leat_handler *function, void *arg);
 
 /* ---- Memory ---- */
 

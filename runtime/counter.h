@@ -24,11 +24,13 @@
     X(NET_SENDS_RENDEZVOUS, "net.sends_rendezvous")         \
     X(NET_SENDS_DELAYED, "net.sends_delayed")               \
     X(NET_RECEIVES, "net.receives")                         \
+    X(NET_HANDLED, "net.handled")                           \
     X(NET_UNEXPECTED, "net.unexpected")                     \
     X(NET_UNEXPECTED_BYTES, "net.unexpected_bytes")         \
     X(NET_ANNOUNCED_BYTES, "net.announced_bytes")           \
     X(NET_GETS, "net.gets")                                 \
     X(NET_PUTS, "net.puts")                                 \
+    X(NET_ATOMICS, "net.atomics")                           \
     X(NET_COLLECTIVES, "net.collectives")                   \
     X(NET_BYTES_MAPPED, "net.bytes_mapped")                 \
     X(NET_BYTES_DIRECT, "net.bytes_direct")                 \
