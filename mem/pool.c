@@ -13,6 +13,8 @@
 #include "runtime/loop.h"
 #include "runtime/sanitizer.h"
 
+enum { LARGEST_QUICK = 2048 };
+
 /* Current in a class that has no segment. It looks full, and is never written. */
 static struct segment no_segment = {.first_free = BLOCK_NONE, .used = 1};
 
@@ -340,12 +342,13 @@ static NOINLINE void *alloc_slowly(struct pool *pool, size_t size)
     return segment ? take(pool, segment, size) : NULL;
 }
 
-/* The current segment for a request, or a full one if the class below may fit it better. */
+/* The current segment for a request, or a full one if the class below may fit it better. Short
+ * requests skip that test: it would slow them, and their segments have many blocks. */
 static ALWAYS_INLINE struct segment *current_for(const struct pool *pool, size_t size)
 {
-    if (size <= LARGEST_EXACT)
+    if (likely(size <= LARGEST_QUICK))
         return pool->current[class_of(size)];
-    if (unlikely(size > LARGEST_REQUEST || pool->shelves[class_of(size) - 1].segments))
+    if (size > LARGEST_REQUEST || pool->shelves[class_of(size) - 1].segments)
         return &no_segment;
     return pool->current[class_of(size)];
 }
