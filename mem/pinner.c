@@ -11,12 +11,15 @@
 #include "mem/background.h"
 #include "mem/domain.h"
 #include "mem/mapping.h"
+#include "runtime/clock.h"
 #include "runtime/loop.h"
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_READ 22
 #define MADV_POPULATE_WRITE 23
 #endif
+
+#define POPULATE_STINT (500 * MICROSECOND)
 
 enum { POPULATE_STEP = 256 * 1024, MAX_NUMA_NODES = 1024 };
 
@@ -53,31 +56,25 @@ static void prefer_node(unsigned node)
     syscall(SYS_set_mempolicy, MPOL_PREFERRED, nodes, MAX_NUMA_NODES + 1);
 }
 
-static bool is_resident(void *data, size_t size)
-{
-    unsigned char pages[POPULATE_STEP / 4096];
-    size_t count = size / (size_t)getpagesize();
-
-    if (mincore(data, size, pages) < 0)
-        return false;
-    while (count && pages[count - 1] & 1)
-        count--;
-    return !count;
-}
-
 /* Faulting is most of the work. Inside one long pin it could not be cancelled, and would hold the
- * address space's lock against every mmap. Only private pages are written, so no file is dirtied.
- * A failure is left for the pin to find. */
+ * address space's lock against every mmap. Resident pages need it too, if they were only read or
+ * the process has forked. Only private pages are written, so no file is dirtied. A failure is left
+ * for the pin to find. */
 static void populate(const struct pin_job *job)
 {
     struct range whole;
     int advice = mapping_is_private(job->fresh, &whole) ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+    int64_t rest_at = clock_after(POPULATE_STINT);
 
     for (uintptr_t at = job->fresh.start; at < job->fresh.end && load_relaxed(&job->wanted);
          at += POPULATE_STEP) {
-        size_t size = min_size(POPULATE_STEP, job->fresh.end - at);
-        if (!is_resident((void *)at, size) && madvise((void *)at, size, advice) < 0)
+        if (madvise((void *)at, min_size(POPULATE_STEP, job->fresh.end - at), advice) < 0)
             break;
+        /* Or the next step would take the lock again before a thread that waits for it is awake. */
+        if (clock_now() > rest_at) {
+            nanosleep(&(struct timespec){.tv_nsec = 1}, NULL);
+            rest_at = clock_after(POPULATE_STINT);
+        }
     }
 }
 

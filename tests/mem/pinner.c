@@ -1,5 +1,6 @@
 /* Registration on the helper thread: the loop goes on, work is shared, and it can be cancelled. */
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "tests/mem/device.h"
 #include "world/world.h"
@@ -49,6 +50,30 @@ WorldTest(pinner, the_loop_runs_while_a_long_region_is_pinned)
     device->stalls = false;
     require_eq(leat_await(&request.future), 0);
     require(request.region && device->bytes == LONG && !device->pinned_on_a_loop);
+}
+
+static long faults_to_write(char *data)
+{
+    struct rusage before, after;
+
+    getrusage(RUSAGE_THREAD, &before);
+    if (madvise(data, LONG, MADV_POPULATE_WRITE) < 0)
+        cr_skip_test("this kernel has no MADV_POPULATE_WRITE");
+    getrusage(RUSAGE_THREAD, &after);
+    return after.ru_minflt - before.ru_minflt;
+}
+
+/* They are resident, and yet a pin would have to fault on each, with the address space locked. */
+WorldTest(pinner, pages_that_were_only_read_are_made_writable_before_the_pin)
+{
+    char *data = map_at(NULL, LONG);
+    struct request request;
+
+    add_device((struct device_shape){0});
+    madvise(data, LONG, MADV_NOHUGEPAGE);
+    madvise(data, LONG, MADV_POPULATE_READ);
+    require_eq(leat_await(begin(&request, loop, data, LONG)), 0);
+    require(faults_to_write(data) < (long)(LONG / PAGE / 2));
 }
 
 WorldTest(pinner, keeps_off_the_core_of_a_bound_loop)
