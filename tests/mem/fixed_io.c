@@ -1,6 +1,7 @@
 /* Writes and reads of files through pinned pages, where a stale pin gives the wrong bytes. */
 #include <fcntl.h>
 #include <malloc.h>
+#include <stdalign.h>
 #include <stdio.h>
 
 #include "tests/mem/anonymous.h"
@@ -211,6 +212,82 @@ PinnedTest(changed_pages, that_are_protected_do_not_spoil_a_range_that_overlappe
     uint64_t before = counter("uring.fixed_calls");
     require(is_fresh(data + 4 * PAGE, 8 * PAGE));
     require_eq(counter("uring.fixed_calls"), before + 2);
+}
+
+PinnedTest(changed_pages, are_noticed_among_more_changes_than_the_journal_holds)
+{
+    char *data = map_at(NULL, SHORT + PAGE);
+
+    need_cache(SHORT);
+    require(is_fresh(data, SHORT));
+    change_pages(DONTNEED, data, SHORT);
+    for (int i = 0; i < 2100; i++)
+        require_eq(madvise(data + SHORT, PAGE, MADV_DONTNEED), 0);
+    require(is_fresh(data, SHORT));
+}
+
+PinnedTest(changed_pages, are_noticed_in_a_mapping_that_has_grown_and_been_moved_onto)
+{
+    char *data = map_at(NULL, 2 * SHORT);
+
+    need_cache(SHORT);
+    require(is_fresh(data, 2 * SHORT));
+    require_eq(syscall(SYS_mremap, data, 2 * SHORT, SHORT, 0), (long)data);
+    require_eq(syscall(SYS_mremap, data, SHORT, 2 * SHORT, 0), (long)data);
+    require(is_fresh(data, 2 * SHORT));
+    require(syscall(SYS_mremap, map_at(NULL, PAGE), PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED,
+                    data + SHORT) != -1);
+    require(is_fresh(data, 2 * SHORT));
+    require(is_fresh(map_at(data + SHORT, PAGE), PAGE));
+}
+
+static void write_from_the_stack(void *word)
+{
+    alignas(uint64_t) char data[SHORT];
+
+    require_eq(leat_acquire(spare), 0);
+    require(carries(spare, file, data, SHORT, (uintptr_t)word));
+    require_eq(leat_release(spare), 0);
+}
+
+/* The C library drops the pages of a stack when its thread ends, and gives it to the next. */
+PinnedTest(changed_pages, of_an_ended_threads_stack_carry_the_new_bytes, .loops = 2)
+{
+    need_cache(SHORT);
+    for (int word = 1; word <= 3; word++)
+        join(start_thread(write_from_the_stack, NUMBER(word)));
+}
+
+PinnedTest(changed_pages, are_noticed_by_every_world)
+{
+    char *data = map_at(NULL, SHORT);
+    leat_world *second;
+
+    need_cache(SHORT);
+    require_eq(leat_init(&second, NULL), 0);
+    for (uint64_t word = 100; word < 103; word++) {
+        require(carries(leat_get_loop(second, 0), file, map_at(data, SHORT), SHORT, word));
+        require(is_fresh(data, SHORT));
+    }
+    require_eq(leat_finalize(second), 0);
+    require(is_fresh(map_at(data, SHORT), SHORT));
+}
+
+/* The kernel may drop such pages until it sees them written, and a pin bypasses the page tables. */
+PinnedTest(changed_pages, that_were_freed_lazily_keep_what_is_read_into_them)
+{
+    char *data = map_stamped(NULL, SHORT, 1), *source = map_at(NULL, SHORT);
+    leat_future f;
+
+    need_pins(SHORT);
+    require(carries(loop, file, source, SHORT, 7));
+    require_eq(madvise(data, SHORT, MADV_FREE), 0);
+    require_eq(run(leat_prep_read(&f, file, data, SHORT, 0)), 0);
+    leat_invalidate(world, data, SHORT);
+    require(is_fresh(source, SHORT)); /* which undoes the other pin */
+    madvise(data, SHORT, MADV_PAGEOUT);
+    for (size_t at = 0; at < SHORT; at += PAGE)
+        require_eq(*(uint64_t *)(data + at), 7);
 }
 
 /* ---- The rest of the process ---- */

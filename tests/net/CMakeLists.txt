@@ -8,6 +8,7 @@ leat_add_test(conformance LIBRARIES leat_test_support m LABELS threads TIMEOUT 1
   conformance/sleep.c conformance/traffic.c reference.c)
 leat_add_test(deaths LIBRARIES leat_test_support TIMEOUT 180 SOURCES conformance/deaths.c
   conformance/active_deaths.c conformance/atomic_deaths.c)
+leat_add_test(address_space LIBRARIES leat_test_support SOURCES conformance/address_space.c)
 
 leat_add_test(shm LIBRARIES leat_test_support LABELS threads SOURCES
   shm/connections.c shm/copies.c)
