@@ -71,7 +71,7 @@ static int take_piece(struct tcp_link *link, const struct piece *piece)
         endpoint_deliver(link->link.endpoint, frame, piece->bytes);
         return 0;
     }
-    if (!in->assembly && !(in->assembly = pool_alloc(link->tcp->loop->pool, frame.length)))
+    if (!in->assembly && !(in->assembly = pool_alloc(link->tcp->loop->pool, FRAME_MAX_BODY)))
         return -ENOMEM;
     memcpy(in->assembly + piece->offset, piece->bytes, piece->length);
     if (!in->splitter.left) {

@@ -126,7 +126,10 @@ static void hold_rest(struct tcp_link *link, struct frame frame, const char *bod
     const char *rest = body_left ? body + frame.length - body_left : NULL;
 
     link->link.holding = true;
-    if (!reserve(link, sizeof frame + (lent ? 0 : body_left))) {
+    /* One of two sizes, so that the pool needs no new class at every short write. */
+    if (!reserve(link, lent || head_left + body_left <= BATCH_SIZE
+                           ? BATCH_SIZE
+                           : sizeof frame + STREAM_LENGTH)) {
         link->out.torn = true;
         endpoint_fail(link->link.endpoint, -ENOMEM, NULL);
         return;
