@@ -111,6 +111,7 @@ static ALWAYS_INLINE void put_back(struct segment *segment, void *block, size_t 
     asan_poison(block, segment->block_size);
     store_relaxed(&segment->blocks[index], next);
     segment->first_free = (uint32_t)index;
+    segment->recycles = true;
     if (--segment->used == 0) {
         segment->pool->idle_room -= (int64_t)segment->size;
         if (unlikely(segment->pool->idle_room < 0 || !segment->is_current))
@@ -256,17 +257,21 @@ static struct segment *reuse(struct pool *pool, size_t size_class)
 }
 
 /* A size that wavers between classes needs the segments of only one. It takes the shortest block
- * that fits, since a longer one may be all that fits another request of the same step. */
+ * that fits, since a longer one may be all that fits another request of the same step. In a
+ * loop's first step nothing has been freed, and each buffer gets a block of its own class, which it
+ * will not outgrow. */
 static struct segment *best_fit(struct pool *pool, size_t size_class, size_t size)
 {
     if (size <= LARGEST_EXACT)
         return reuse(pool, size_class);
 
-    struct segment *segment = NULL;
-    size_t next = size_class - (class_block_size(size_class - 1) >= size);
-    while (!segment && next <= size_class + CLASS_REACH)
-        segment = reuse(pool, next++);
-    return segment;
+    for (size_t next = size_class - (class_block_size(size_class - 1) >= size);
+         next <= size_class + CLASS_REACH; next++) {
+        struct segment *segment = reuse(pool, next);
+        if (segment && (segment->recycles || next == size_class))
+            return segment;
+    }
+    return NULL;
 }
 
 /* Whether a segment that could have served the class was released as beyond the reserve. */

@@ -21,6 +21,7 @@ struct segment {
     /* The pool's own. */
     struct list shelf_node, pool_node;
     bool is_current;
+    bool recycles; /* a block of it has been freed */
     uint32_t used, first_free;
     /* For a free block, the next free one; else BLOCK_LIVE or BLOCK_SENT_HOME. Kept outside the
      * blocks, so that a bad free is caught and a stray write cannot break the list. A last entry

@@ -9,10 +9,10 @@
 #include "runtime/compiler.h"
 
 #define LARGEST_REQUEST ((size_t)1 << 46)
-enum { LARGEST_EXACT = 256, SIZE_CLASSES = 4 + 4 * (47 - 8) };
+enum { LARGEST_EXACT = 256, SIZE_CLASSES = 4 + 4 * (49 - 8) };
 
 /* How many classes above its own a request may take a block from. */
-enum { CLASS_REACH = 3 };
+enum { CLASS_REACH = 8 };
 
 static inline size_t class_of(size_t size)
 {

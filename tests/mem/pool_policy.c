@@ -202,6 +202,30 @@ Test(steady_state, sizes_within_an_eighth_of_each_other_need_no_segment_after_th
 }
 
 /* Both faces have grown into the next class, where the first would find the block of the second. */
+Test(steady_state, faces_of_many_sizes_that_compete_need_no_segment_after_the_first_steps)
+{
+    enum { FACES = 52 };
+
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        uint64_t random = seed, settled = 0;
+        size_t sizes[FACES];
+        void *faces[FACES];
+        set_context("seed %d", (int)seed);
+        open_world((struct shape){0});
+        for (int i = 0; i < FACES; i++)
+            sizes[i] = (KIB + random_below(&random, KIB)) << random_below(&random, 14);
+        for (int step = 0; step < 200; step++) {
+            for (int i = 0; i < FACES; i++)
+                faces[i] = alloc(sizes[i] + random_below(&random, sizes[i] / 10));
+            for (int i = 0; i < FACES; i++)
+                leat_free(faces[i]);
+            settled = step < 2 ? created() : settled;
+        }
+        require_eq(created(), settled);
+        close_world();
+    }
+}
+
 WorldTest(steady_state, a_face_leaves_the_longer_block_to_the_face_that_needs_it)
 {
     void *first = alloc(7000 * KIB), *second = alloc(9000 * KIB);
