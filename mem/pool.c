@@ -77,6 +77,7 @@ static COLD void make_room(struct pool *pool, int64_t room)
         if (pool->idle_room >= room)
             break;
         release(CONTAINER_OF(node, struct segment, pool_node));
+        pool->reach = CRAMPED_CLASS_REACH;
     }
 }
 
@@ -266,7 +267,7 @@ static struct segment *best_fit(struct pool *pool, size_t size_class, size_t siz
         return reuse(pool, size_class);
 
     for (size_t next = size_class - (class_block_size(size_class - 1) >= size);
-         next <= size_class + CLASS_REACH; next++) {
+         next <= size_class + pool->reach; next++) {
         struct segment *segment = reuse(pool, next);
         if (segment && (segment->recycles || next == size_class))
             return segment;
@@ -416,6 +417,7 @@ struct pool *pool_create(struct memory *memory, leat_loop *loop)
     pool->loop = loop;
     pool->idle_limit = settings->heap_never_free ? INT64_MAX : (int64_t)settings->heap_idle_limit;
     pool->idle_room = pool->idle_limit;
+    pool->reach = CLASS_REACH;
     pool->collection.run = run_collection;
     list_init(&pool->idle);
     list_init(&pool->others);

@@ -29,6 +29,7 @@ struct pool {
     struct segment *current[SIZE_CLASSES]; /* where each class takes its next block */
     struct list idle, others;              /* those on an idle shelf, the oldest first; the rest */
     struct shelf shelves[SIZE_CLASSES];
+    unsigned reach; /* see CLASS_REACH */
 
     alignas(CACHE_LINE) _Atomic(void *) sent_home;
     _Atomic bool collection_posted;

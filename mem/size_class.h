@@ -11,8 +11,9 @@
 #define LARGEST_REQUEST ((size_t)1 << 46)
 enum { LARGEST_EXACT = 256, SIZE_CLASSES = 4 + 4 * (49 - 8) };
 
-/* How many classes above its own a request may take a block from. */
-enum { CLASS_REACH = 8 };
+/* How many classes above its own a request may take a block from; and how many once its pool has
+ * had to make room, when blocks that are too long could keep a loop from fitting. */
+enum { CLASS_REACH = 8, CRAMPED_CLASS_REACH = 3 };
 
 static inline size_t class_of(size_t size)
 {
