@@ -3,6 +3,9 @@
 #ifndef LEAT_RUNTIME_DESCRIPTOR_H
 #define LEAT_RUNTIME_DESCRIPTOR_H
 
+#include <errno.h>
+#include <stdbool.h>
+
 /* Holds off forks until descriptor_adopt, so that none falls between the two. */
 void descriptor_begin(void);
 
@@ -14,5 +17,12 @@ void descriptor_disown(int fd);
 
 /* Does nothing for a negative `fd`. */
 void descriptor_close(int fd);
+
+/* Whether the status says that this host is short of descriptors or memory. */
+static inline bool is_shortage(int status)
+{
+    return status == -EMFILE || status == -ENFILE || status == -ENOMEM || status == -ENOBUFS ||
+           status == -ENOSPC;
+}
 
 #endif

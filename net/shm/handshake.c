@@ -324,12 +324,6 @@ static void on_visitor(struct watch *watch)
     greet(CONTAINER_OF(watch, struct visitor, watch), false);
 }
 
-static bool is_shortage(int status)
-{
-    return status == -EMFILE || status == -ENFILE || status == -ENOMEM || status == -ENOBUFS ||
-           status == -ENOSPC;
-}
-
 static void greet(struct visitor *visitor, bool last_chance)
 {
     struct shm *shm = visitor->shm;

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "net/tcp/state.h"
+#include "runtime/descriptor.h"
 
 enum { BATCH_SIZE = 64 * 1024, LONGEST_HELD_BODY = 8 * 1024, STREAM_STEP = 128 * 1024 };
 

@@ -191,9 +191,3 @@ bool error_is_silence(int error)
 {
     return error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH;
 }
-
-bool is_shortage(int status)
-{
-    return status == -EMFILE || status == -ENFILE || status == -ENOMEM || status == -ENOBUFS ||
-           status == -ENOSPC;
-}

@@ -54,7 +54,4 @@ bool pulse_has_stopped(struct pulse *pulse, int socket, int64_t now, int64_t tim
 /* Whether an errno value says that the kernel gave up waiting for the other host. */
 bool error_is_silence(int error);
 
-/* Whether the status says that this host is short of descriptors or memory. */
-bool is_shortage(int status);
-
 #endif
