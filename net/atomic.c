@@ -142,13 +142,9 @@ static void update_start(struct future *future)
     if (!check_request(future, &key))
         return;
 
-    struct endpoint *endpoint = endpoint_for(future, rma_peer_to_use(net, &key));
+    struct endpoint *endpoint = rma_endpoint_for(future, &key);
     if (!endpoint)
         return;
-    if (endpoint->status) {
-        endpoint_end_future(endpoint, future, false);
-        return;
-    }
 
     /* The record comes first, so that -ENOMEM means no effect. */
     struct transfer *transfer =

@@ -143,6 +143,23 @@ static bool check_request(struct future *future, struct key *key)
     return false;
 }
 
+/* Every loop of this rank can reach the region itself. */
+static int peer_to_use(const struct net *net, const struct key *key)
+{
+    return peer_rank(key->owner) == net->station.job->rank ? net->station.peer : key->owner;
+}
+
+struct endpoint *rma_endpoint_for(struct future *future, const struct key *key)
+{
+    struct endpoint *endpoint = endpoint_for(future, peer_to_use(future_loop(future)->net, key));
+
+    if (endpoint && endpoint->status) {
+        endpoint_end_future(endpoint, future, false);
+        return NULL;
+    }
+    return endpoint;
+}
+
 static void count_access(struct net *net, enum direction direction)
 {
     net_count(net, direction == FROM_PEER ? COUNTER_NET_GETS : COUNTER_NET_PUTS, 1);
@@ -160,7 +177,7 @@ static leat_future *access_submit(leat_loop *loop, struct future *future)
         !access->key || !key_decode(access->key, net->station.memory->key_salt, &key))
         return future_submit(loop, future);
 
-    int peer = rma_peer_to_use(net, &key);
+    int peer = peer_to_use(net, &key);
     const struct recent_endpoint *recent = endpoint_recent(net, peer);
     if (recent->peer != peer || !rma_is_quick(net, access->length, peer) ||
         copy_directly(recent->endpoint, &key, access->direction, access->offset, access->data,
@@ -182,13 +199,9 @@ static void access_start(struct future *future)
     if (!check_request(future, &key))
         return;
 
-    struct endpoint *endpoint = endpoint_for(future, rma_peer_to_use(net, &key));
+    struct endpoint *endpoint = rma_endpoint_for(future, &key);
     if (!endpoint)
         return;
-    if (endpoint->status) {
-        endpoint_end_future(endpoint, future, false);
-        return;
-    }
     count_access(net, access->direction);
 
     bool quick = rma_is_quick(net, access->length, endpoint->peer);

@@ -8,11 +8,9 @@
 
 #define BAD_KEY "the key is NULL or damaged, or leat_region_key did not make it in this job"
 
-/* Every loop of this rank can reach the region itself. */
-static inline int rma_peer_to_use(const struct net *net, const struct key *key)
-{
-    return peer_rank(key->owner) == net->station.job->rank ? net->station.peer : key->owner;
-}
+/* The endpoint that leads to the key's region. If there is none, or it has failed, it ends the
+ * future and returns NULL. */
+struct endpoint *rma_endpoint_for(struct future *future, const struct key *key);
 
 /* Whether to copy inside submit. A program that did nothing else would never poll, and so would go
  * on reading a dead peer's memory; once per kernel tick it has to wait for a round. */

@@ -1,6 +1,5 @@
 /* A link's life: getting its socket, watching that for signs of life, and closing it. */
 #include <errno.h>
-
 #include <stdlib.h>
 
 #include "net/tcp/state.h"
