@@ -23,6 +23,7 @@ extern "C" {
 typedef struct leat_world leat_world;   /* this process's part of a job; several may coexist */
 typedef struct leat_loop leat_loop;     /* the scheduler of one core */
 typedef struct leat_region leat_region; /* registered memory */
+typedef struct leat_layout leat_layout; /* the shape of non-contiguous data */
 
 /* Names a region to any loop of the job. Plain bytes, made to be sent. */
 typedef struct {

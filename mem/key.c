@@ -30,12 +30,14 @@ void leat_region_key(const leat_region *region, leat_key *key)
 
     struct key contents = {
         .version = KEY_VERSION,
-        .access = (uint16_t)region->access,
+        .access = region->access & 15,
+        .kind = region->kind & 3,
         .owner = region->owner,
         .generation = load_acquire(&region->generation),
         .length = region->length,
-        .record = {(uintptr_t)region, region->record_offset},
-        .index = region->index,
+        .record = region->record_offset,
+        .window = region->window,
+        .index = region->index & (REGIONS_PER_CHUNK * REGION_CHUNKS - 1),
     };
     contents.check = check_of(&contents, region->memory->key_salt);
     memcpy(key, &contents, sizeof contents);

@@ -7,14 +7,15 @@
 #include "runtime/compiler.h"
 
 struct key {
-    uint16_t version;
-    uint16_t access;
+    uint32_t version : 4;
+    uint32_t access : 4;
+    uint32_t kind : 2;
+    uint32_t index : 22;
     int32_t owner;
     uint64_t generation;
     uint64_t length;
-    struct place record;
-    uint32_t index;
-    uint32_t unused[3];
+    uint64_t record; /* its offset in the owner's arena */
+    struct window window;
     uint64_t check; /* over the rest and the job's salt */
 };
 

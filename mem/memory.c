@@ -22,6 +22,7 @@ int memory_open(struct memory *memory, const struct settings *settings, int rank
     pthread_mutex_init(&memory->shared_pool_lock, NULL);
     regions_init(&memory->regions);
     memory->kinds.by_id[LEAT_HOST] = &host_kind;
+    memory->kinds.why_only_host = "this library has no CUDA support, so memory must be LEAT_HOST";
     pinner_init(&memory->pinner);
     pthread_mutex_init(&memory->journal_lock, NULL);
     return 0;

@@ -198,6 +198,8 @@ static struct leat_region *enrol(leat_loop *loop, const struct registration *req
         region->place = memory_place(memory, request->data, request->length);
         region->length = request->length;
         region->access = request->access;
+        region->kind = kind_of(&memory->kinds, request->data)->id;
+        region->window = (struct window){0};
         region->owner = leat_peer(memory->rank, leat_loop_index(loop));
         region->node.range = range_of(request->data, request->length);
         region->vouched = false;

@@ -20,11 +20,13 @@ struct leat_region {
     struct place place;
     uint64_t length;
     uint32_t access;
+    uint32_t kind; /* a leat_memory_kind */
 
     /* For the owner. */
     uint32_t index;
     int32_t owner; /* the peer whose loop serves transfers that cannot be made directly */
     uint64_t record_offset;
+    struct window window; /* closed, unless its holdings open it */
     struct memory *memory;
     struct leat_region *next_free;
     struct range_node node;   /* in one of the two trees, unless it is empty */

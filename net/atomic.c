@@ -63,8 +63,7 @@ static int apply_directly(struct endpoint *endpoint, const struct key *key, stru
     if (!direct_enter(endpoint, key->generation))
         return UNTOUCHED;
 
-    const struct leat_region *region =
-        link->ops->view ? link->ops->view(link, key->record, sizeof *region) : NULL;
+    const struct leat_region *region = direct_region(endpoint, key);
     int status = region ? check_region(region, request) : UNTOUCHED;
     if (status == 0) {
         void *word = link->ops->view(link, place_after(region->place, request->offset), sizeof old);

@@ -31,6 +31,18 @@ bool direct_leave(struct endpoint *endpoint)
     return trusted;
 }
 
+const struct leat_region *direct_region(struct endpoint *endpoint, const struct key *key)
+{
+    const struct station *station = &endpoint->net->station;
+    struct link *link = endpoint->link;
+
+    if (endpoint->peer == station->peer)
+        return regions_find(&station->memory->regions, key->index);
+    return link->ops->view
+               ? link->ops->view(link, (struct place){0, key->record}, sizeof(struct leat_region))
+               : NULL;
+}
+
 bool direct_copy(struct endpoint *endpoint, enum direction direction, struct place remote,
                  void *local, size_t length)
 {

@@ -3,6 +3,7 @@
 #ifndef LEAT_NET_DIRECT_H
 #define LEAT_NET_DIRECT_H
 
+#include "mem/key.h"
 #include "net/endpoint.h"
 
 /* What the in-use word holds during a copy that involves no region. */
@@ -14,7 +15,8 @@ bool direct_enter(struct endpoint *endpoint, uint64_t use);
 /* False if the peer shut us out meanwhile, in which case what was read cannot be trusted. */
 bool direct_leave(struct endpoint *endpoint);
 
-/* Between the two. */
+/* These two come between the two above. The first gives the record of a key's region, or NULL. */
+const struct leat_region *direct_region(struct endpoint *endpoint, const struct key *key);
 bool direct_copy(struct endpoint *endpoint, enum direction direction, struct place remote,
                  void *local, size_t length);
 

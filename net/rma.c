@@ -40,9 +40,7 @@ static int copy_directly(struct endpoint *endpoint, const struct key *key, enum 
     if (!direct_enter(endpoint, key->generation))
         return NOT_DIRECTLY;
 
-    struct link *link = endpoint->link;
-    const struct leat_region *region =
-        link->ops->view ? link->ops->view(link, key->record, sizeof *region) : NULL;
+    const struct leat_region *region = direct_region(endpoint, key);
     int status = region
                      ? region_check(region, key->generation, right_for(direction), offset, length)
                      : NOT_DIRECTLY;
@@ -323,7 +321,7 @@ void rma_on_get(struct endpoint *endpoint, uint64_t partner, const struct access
     }
     get->partner = partner;
     get->access.key.generation = access->generation;
-    get->access.key.index = (uint32_t)access->index;
+    get->access.key.index = access->index & 0x3fffff;
     get->access.offset = access->offset;
     transfer_stream(get, serve_get_step);
 }

@@ -1,8 +1,8 @@
 /* The seam between the protocols and whatever carries their frames.
  *
  * A transport connects, moves frames, and reports a lost peer. One whose peers share memory may
- * also offer direct access and shared words. Matching, credits, rendezvous and cancellation are
- * above. */
+ * also offer direct access and shared words, and another may offer RDMA. Matching,
+ * credits, rendezvous and cancellation are above. */
 #ifndef LEAT_NET_TRANSPORT_H
 #define LEAT_NET_TRANSPORT_H
 
@@ -68,6 +68,33 @@ struct station {
 
 enum direction { FROM_PEER, TO_PEER };
 
+/* A buffer that the peer's device may read. */
+struct exposure {
+    struct window window; /* once it is ready */
+    /* After LEAT_PENDING or a false from `conceal`, once, in a later round. */
+    void (*ready)(struct exposure *exposure, int status);
+    void *own; /* for the transport */
+};
+
+/* A read or a write of the peer's memory by a device. These keep no order, with frames or each
+ * other. */
+struct rdma {
+    enum direction direction;
+    void *local;          /* contiguous, and of any kind */
+    size_t length;        /* not 0, and of any size */
+    struct window remote; /* its address is that of the first byte */
+    bool users_key;       /* from a leat_key, so it may well be stale */
+    /* Runs once, in a later round, even if the link has been disconnected, and only when no device
+     * will touch `local` again. It may post others and free this one. The status is
+     *   0             the bytes are visible at their destination
+     *   -EOPNOTSUPP   `local` cannot be registered; nothing has moved
+     *   -ENETUNREACH  no rail that has a key leads there; nothing has moved
+     *   -ESTALE       the peer refused the window; the link goes on
+     *   any other     the transport has failed the endpoint, or has been told to sever it */
+    void (*done)(struct rdma *rdma, int status);
+    void *own; /* for the transport */
+};
+
 struct transport_ops {
     const char *name;
     unsigned bit; /* TRANSPORT_* */
@@ -103,6 +130,15 @@ struct transport_ops {
     /* Optional. Copies from or to memory that has no view. With length 0, whether it could. */
     bool (*copy)(struct link *link, enum direction direction, uint64_t address, void *local,
                  size_t length);
+
+    /* Optional, all four or none. `expose` returns 0, LEAT_PENDING, or a status for a buffer that
+     * has to be staged. Unless it has failed, `conceal` follows, pending or not, connected or not.
+     * If that returns false the buffer is in use until `ready`, whose status then means nothing. */
+    int (*expose)(struct link *link, struct exposure *exposure, const void *data, size_t length);
+    bool (*conceal)(struct exposure *exposure);
+    void (*post)(struct link *link, struct rdma *rdma);
+    /* Before a failed endpoint ends its futures: stops the peer from reading what is exposed. */
+    void (*sever)(struct link *link);
 };
 
 /* ---- Calls from a transport upward. None of them disconnects a link before it returns. ---- */

@@ -77,10 +77,11 @@ struct future {
     struct future *group;
     struct coroutine *parked;
 
-    uint64_t arguments[11];
+    uint64_t arguments[10];
 
     /* Last, so that a plain future never touches their cache line. */
     void *callback_arg;
+    const leat_layout *layout; /* only with FUTURE_LAYOUT */
     struct task task; /* for the inbox, then for the operation's use, then for the callback */
     int64_t timeout;  /* these two only with FUTURE_TIMEOUT */
     struct timer timer;

@@ -253,21 +253,22 @@ WorldTest(region, is_registered_though_it_cannot_be_pinned, .setting = "LEAT_LOG
 
 static char *managed;
 
-static bool is_managed(const void *data)
+static leat_memory_kind detect(const void *data)
 {
-    return data == managed;
+    return data == managed ? LEAT_MANAGED : LEAT_HOST;
 }
 
 enum mover { PLAIN, DECLARED, MANAGED };
 
 static enum plan what_happens(const char *setting, enum mover mover, bool can_page)
 {
-    static const struct kind managed_kind = {"managed", LEAT_MANAGED, true, is_managed};
+    static const struct kind managed_kind = {"managed", LEAT_MANAGED, true, NULL};
     char *data = map_stamped(NULL, PAGE, 1);
     struct lease lease;
 
     open_world((struct shape){.setting = setting});
     world->memory.kinds.by_id[LEAT_MANAGED] = &managed_kind;
+    world->memory.kinds.detect = detect;
     managed = mover == MANAGED ? data : NULL;
     struct device *device = add_device((struct device_shape){.on_demand_kinds = can_page ? 7 : 0});
     enrol(data, PAGE, mover == DECLARED ? LEAT_MIGRATABLE : 0);

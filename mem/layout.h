@@ -1,0 +1,60 @@
+/* The shapes of non-contiguous data. A position in such data counts packed bytes. */
+#ifndef LEAT_MEM_LAYOUT_H
+#define LEAT_MEM_LAYOUT_H
+
+#include "leat.h"
+#include "runtime/compiler.h"
+
+/* After dimensions of one element have been dropped, and those that continue one another merged. */
+enum { LAYOUT_MAX_DIMS = 8 };
+
+/* Fixed once made, so any thread may read it. */
+struct leat_layout {
+    size_t size;         /* in packed bytes */
+    ptrdiff_t low, high; /* every byte lies in [base + low, base + high) */
+    size_t block;
+
+    /* Strided. With no dimension and no offsets it is one block at the base. */
+    int dims;
+    size_t counts[LAYOUT_MAX_DIMS];
+    ptrdiff_t strides[LAYOUT_MAX_DIMS];
+
+    /* Indexed, if `offsets` is not NULL. */
+    size_t count;
+    size_t *offsets;
+    uint64_t serial; /* never repeats in a process, so a device may keep a copy of the offsets */
+};
+
+static inline bool layout_is_contiguous(const leat_layout *layout)
+{
+    return !layout->dims && !layout->offsets;
+}
+
+/* Bytes from some position on. A NULL layout is contiguous. */
+struct span {
+    char *base;
+    const leat_layout *layout;
+    size_t start;
+};
+
+/* Host memory to host memory, in one pass. Either side may begin and end inside a block. */
+void layout_copy(struct span to, struct span from, size_t length);
+
+/* A strided layout as it travels. Further dimensions than these do not. */
+enum { WIRE_DIMS = 3 };
+
+struct wire_layout {
+    uint64_t block;
+    uint32_t counts[WIRE_DIMS]; /* 0 for a dimension that it lacks */
+    uint32_t unused;
+    int64_t strides[WIRE_DIMS];
+};
+
+/* False for a layout that has no such form. */
+bool layout_encode(const leat_layout *layout, struct wire_layout *wire);
+
+/* A pure decoder. What it fills in needs no freeing, and its size and bounds have not overflowed.
+ */
+bool layout_decode(const struct wire_layout *wire, leat_layout *layout);
+
+#endif
