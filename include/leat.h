@@ -266,6 +266,15 @@ void leat_region_key(const leat_region *region, leat_key *key);        /* [any] 
  */
 void leat_invalidate(leat_world *world, const void *data, size_t length);
 
+/* [any] Blocks of `block` bytes, in the order in which they are packed. Strides and offsets are in
+ * bytes from the buffer's address, and dimension 0 varies fastest. The arrays are copied. Strides
+ * may be negative or 0, and blocks may overlap: a byte that is written twice gets either value. Any
+ * number of futures may share a layout, and it may be freed once none of them is pending. */
+int leat_layout_strided(leat_layout **layout, size_t block, int dims, const size_t *counts,
+                        const ptrdiff_t *strides);
+int leat_layout_indexed(leat_layout **layout, size_t block, size_t count, const size_t *offsets);
+void leat_layout_free(leat_layout *layout);
+
 #ifdef __cplusplus
 }
 #endif

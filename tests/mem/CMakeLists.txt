@@ -4,6 +4,7 @@ leat_add_test(mem LIBRARIES leat_test_fixture SOURCES pool.c regions.c)
 leat_add_test(mem-threads LIBRARIES leat_test_fixture LABELS threads SERIAL pool_threads
   SOURCES pool_threads.c)
 leat_add_test(mem-internal INTERNAL LIBRARIES leat_test_fixture SOURCES arena.c revocation.c)
+leat_add_test(layouts INTERNAL LIBRARIES leat_test_support SOURCES layouts.c)
 leat_add_test(mem-pools INTERNAL LIBRARIES leat_test_fixture
   SOURCES mappings.c pages.c pool_policy.c)
 leat_add_test(mem-peers LIBRARIES leat_test_support SOURCES mappings.c pool_peers.c)
