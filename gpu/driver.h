@@ -1,0 +1,102 @@
+/* The CUDA driver, loaded at run time. Leat makes no CUDA call that is not in this table. */
+#ifndef LEAT_GPU_DRIVER_H
+#define LEAT_GPU_DRIVER_H
+
+#include <cuda.h>
+
+#include "runtime/compiler.h"
+
+/* <cuda.h> turns some of these names into those of later versions, here as everywhere. A driver for
+ * CUDA 12.0 has them all. */
+#define DRIVER_CALLS(X)                  \
+    X(cuDriverGetVersion)                \
+    X(cuGetErrorString)                  \
+    X(cuThreadExchangeStreamCaptureMode) \
+    X(cuDeviceGet)                       \
+    X(cuDeviceGetCount)                  \
+    X(cuDeviceGetAttribute)              \
+    X(cuDevicePrimaryCtxGetState)        \
+    X(cuDevicePrimaryCtxRetain)          \
+    X(cuDevicePrimaryCtxRelease)         \
+    X(cuCtxGetCurrent)                   \
+    X(cuCtxPushCurrent)                  \
+    X(cuCtxPopCurrent)                   \
+    X(cuCtxGetDevice)                    \
+    X(cuCtxGetId)                        \
+    X(cuCtxGetStreamPriorityRange)       \
+    X(cuCtxSynchronize)                  \
+    X(cuStreamCreateWithPriority)        \
+    X(cuStreamDestroy)                   \
+    X(cuStreamGetCtx)                    \
+    X(cuStreamGetId)                     \
+    X(cuStreamIsCapturing)               \
+    X(cuStreamSynchronize)               \
+    X(cuStreamWaitValue32)               \
+    X(cuEventCreate)                     \
+    X(cuEventDestroy)                    \
+    X(cuEventRecord)                     \
+    X(cuEventQuery)                      \
+    X(cuPointerGetAttributes)            \
+    X(cuPointerSetAttribute)             \
+    X(cuMemGetAddressRange)              \
+    X(cuMemAlloc)                        \
+    X(cuMemAllocManaged)                 \
+    X(cuMemFree)                         \
+    X(cuMemHostAlloc)                    \
+    X(cuMemFreeHost)                     \
+    X(cuMemHostRegister)                 \
+    X(cuMemHostUnregister)               \
+    X(cuMemHostGetDevicePointer)         \
+    X(cuMemcpyAsync)                     \
+    X(cuMemcpyPeerAsync)                 \
+    X(cuModuleGetLoadingMode)            \
+    X(cuModuleLoadData)                  \
+    X(cuModuleGetFunction)               \
+    X(cuModuleUnload)                    \
+    X(cuLaunchKernel)                    \
+    X(cuIpcGetMemHandle)                 \
+    X(cuIpcOpenMemHandle)                \
+    X(cuIpcCloseMemHandle)               \
+    X(cuMemGetHandleForAddressRange)     \
+    X(cuFlushGPUDirectRDMAWrites)
+
+struct driver {
+#define DRIVER_SLOT(name) __typeof__(name) *(name);
+    DRIVER_CALLS(DRIVER_SLOT)
+#undef DRIVER_SLOT
+};
+
+/* Fixed once driver_load has succeeded. */
+extern struct driver driver;
+
+/* Any thread. NULL, or why there is no driver. It does not start CUDA. */
+const char *driver_load(void);
+
+/* The status for a failed call, and CUDA's own words as static text. */
+int driver_status(CUresult result);
+const char *driver_message(CUresult result);
+
+/* Every call that needs a context, or that a stream capture would forbid, lies between these two.
+ * They leave the thread as it was. The context may be NULL. A failed entry needs no leaving. */
+struct visit {
+    bool pushed;
+    CUstreamCaptureMode mode;
+};
+
+CUresult driver_enter(struct visit *visit, CUcontext context);
+void driver_leave(struct visit *visit);
+
+/* What the driver knows of an address. All zero for ordinary host memory. */
+struct pointer {
+    unsigned type; /* a CUmemorytype */
+    unsigned managed;
+    int ordinal;
+    CUcontext context; /* NULL for stream-ordered and virtual-memory allocations */
+    CUdeviceptr base;
+    size_t size;
+    unsigned long long id;
+};
+
+struct pointer driver_pointer(const void *data);
+
+#endif
