@@ -8,6 +8,17 @@ pkg_check_modules(IO REQUIRED IMPORTED_TARGET liburing>=2.3 libuv>=1.44)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   runtime/*.c runtime/*.S mem/*.c net/*.c world/*.c)
 
+# Only the headers of libibverbs are needed; the library is loaded at run time.
+include(CheckCSourceCompiles)
+check_c_source_compiles("#include <infiniband/verbs.h>
+  int main(void) { return IBV_FORK_UNNEEDED; }" LEAT_HAVE_VERBS)
+if(LEAT_HAVE_VERBS)
+  list(FILTER sources EXCLUDE REGEX "/net/verbs/absent\\.c$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/net/verbs/[^/]*$")
+  list(APPEND sources net/verbs/absent.c)
+endif()
+
 add_library(leat_objects OBJECT ${sources})
 set_target_properties(leat_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(leat_objects PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
@@ -18,7 +29,8 @@ target_compile_options(leat_objects PRIVATE
   "$<$<COMPILE_LANGUAGE:C>:-fno-semantic-interposition;-fno-plt>")
 # Packing neighbouring fields into vectors only adds moves to a message's path.
 target_compile_options(leat_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-tree-slp-vectorize>)
-target_link_libraries(leat_objects PUBLIC Threads::Threads PkgConfig::HWLOC PkgConfig::IO)
+target_link_libraries(leat_objects PUBLIC
+  Threads::Threads PkgConfig::HWLOC PkgConfig::IO ${CMAKE_DL_LIBS})
 leat_strict_warnings(leat_objects)
 
 # Only its headers are needed; the library is loaded at run time.
@@ -26,7 +38,6 @@ pkg_check_modules(PMIX QUIET pmix)
 if(PMIX_FOUND)
   target_include_directories(leat_objects SYSTEM PRIVATE ${PMIX_INCLUDE_DIRS})
   target_compile_definitions(leat_objects PRIVATE LEAT_HAVE_PMIX)
-  target_link_libraries(leat_objects PUBLIC ${CMAKE_DL_LIBS})
 endif()
 
 add_library(leat SHARED $<TARGET_OBJECTS:leat_objects>)

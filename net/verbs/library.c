@@ -1,0 +1,51 @@
+/* Loading libibverbs, once for the process. It stays loaded. */
+#include "net/verbs/library.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#include "runtime/error.h"
+
+#define LIBRARY "libibverbs.so.1"
+
+struct ibv_library ibv;
+
+static char failure[256];
+
+static bool find(void *library, const char *name, void *function)
+{
+    void *symbol = dlsym(library, name);
+
+    memcpy(function, &symbol, sizeof symbol);
+    return symbol;
+}
+
+#define SYMBOL_ROW(name, symbol) {#symbol, &ibv.name},
+
+static void load(void)
+{
+    static const struct {
+        const char *name;
+        void *slot;
+    } required[] = {IBV_REQUIRED(SYMBOL_ROW)}, optional[] = {IBV_OPTIONAL(SYMBOL_ROW)};
+    void *library = dlopen(LIBRARY, RTLD_NOW);
+    bool whole = library;
+
+    for (size_t i = 0; whole && i < COUNT_OF(required); i++)
+        whole = find(library, required[i].name, required[i].slot);
+    if (!whole) {
+        snprintf(failure, sizeof failure, "%s", dlerror());
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(optional); i++)
+        find(library, optional[i].name, optional[i].slot);
+}
+
+int ibv_library_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, load);
+    return *failure ? error_set(-ELIBACC, "%s; it takes rdma-core 32 or later", failure) : 0;
+}
