@@ -12,6 +12,7 @@
 #include "net/outbox.h"
 #include "net/unexpected.h"
 #include "runtime/error.h"
+#include "runtime/trace.h"
 
 struct mailbox {
     struct endpoint *endpoint;
@@ -175,13 +176,19 @@ static bool begin_fetch(struct mailbox *mailbox, const struct announcement *anno
 
 /* ---- Serving ---- */
 
-static void handle(const struct mailbox *mailbox, const void *data, size_t length)
+static void handle(const struct mailbox *mailbox, const void *data,
+                   const struct announcement *announcement)
 {
     struct net *net = mailbox->endpoint->net;
+    leat_loop *loop = net->station.loop;
     const struct handler *handler = &net->active.handlers[mailbox->handler];
 
     net_count(net, COUNTER_NET_HANDLED, 1);
-    handler->function(handler->arg, mailbox->endpoint->peer, data, length);
+    if (unlikely(loop->trace))
+        trace_handler_begin(loop, mailbox->handler, mailbox->endpoint->peer, announcement->number);
+    handler->function(handler->arg, mailbox->endpoint->peer, data, announcement->length);
+    if (unlikely(loop->trace))
+        trace_handler_end(loop);
 }
 
 /* One step for a mailbox that is in no list. Only here is a whole message dropped, so it outlasts
@@ -193,13 +200,13 @@ static void serve(struct mailbox *mailbox)
     bool fetching = false;
 
     if (is_set && mailbox->fetched) {
-        handle(mailbox, mailbox->fetched, mailbox->fetch.length);
+        handle(mailbox, mailbox->fetched, &fetch_of(future_of(&mailbox->fetch))->announcement);
         drop_fetched(mailbox);
     } else if (message) {
         if (message->announced)
             fetching = begin_fetch(mailbox, &message->announcement);
         else
-            handle(mailbox, message->bytes, message->announcement.length);
+            handle(mailbox, message->bytes, &message->announcement);
         unexpected_drop(message);
     }
     if (!fetching)

@@ -39,6 +39,7 @@ struct endpoint {
     bool late;     /* it may finalize without hearing of us, and the barrier does not need it */
     bool departed; /* it said goodbye */
 
+    uint32_t messages_out, messages_in; /* right only on a traced loop; see net/arrow.h */
     struct list transfers;
     struct list node, index_node;
     struct guard guard;

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "net/arrow.h"
 #include "net/bytes.h"
 #include "net/flow.h"
 #include "net/near_miss.h"
@@ -42,13 +43,14 @@ static void unpost(struct matcher *matcher, struct receive *receive)
 }
 
 static void take_bytes(struct endpoint *endpoint, struct receive *receive, uint64_t tag,
-                       const void *bytes, size_t length)
+                       const void *bytes, size_t length, uint32_t number)
 {
     struct future *future = future_of_arguments(receive);
     int status = 0;
 
     receive_set_envelope(future, endpoint->peer, tag, length);
     if (likely(!receive->probe)) {
+        arrow_end(endpoint, future, number);
         copy_bytes(receive->data, bytes, min_size(length, receive->capacity));
         status = length > receive->capacity ? -EMSGSIZE : 0;
         net_count(endpoint->net, COUNTER_NET_RECEIVES, 1);
@@ -75,6 +77,7 @@ static void take_announced(struct endpoint *endpoint, struct receive *receive, u
         return;
     }
     net_count(endpoint->net, COUNTER_NET_RECEIVES, 1);
+    arrow_end(endpoint, future, announcement->number);
     rendezvous_fetch(endpoint, future, announcement, receive->data, receive->capacity);
 }
 
@@ -90,6 +93,7 @@ static struct receive *find_request(const struct endpoint *endpoint, struct fram
 
 bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void *body)
 {
+    uint32_t number = arrow_number(endpoint);
     bool taken = false;
 
     if (unlikely(!account_spend(&endpoint->eager, (size_t)frame.length + MESSAGE_COST)))
@@ -97,10 +101,11 @@ bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void 
     for (struct receive *receive; !taken && (receive = find_request(endpoint, frame));) {
         taken = !receive->probe;
         unpost(&endpoint->net->matchers[receive->lane], receive);
-        take_bytes(endpoint, receive, frame.word, body, frame.length);
+        take_bytes(endpoint, receive, frame.word, body, frame.length, number);
     }
     if (!taken)
-        unexpected_store(endpoint, frame, &(struct announcement){.length = frame.length}, body);
+        unexpected_store(endpoint, frame,
+                         &(struct announcement){.length = frame.length, .number = number}, body);
     if (unlikely(account_is_low(&endpoint->eager)))
         flow_review(endpoint);
     return true;
@@ -109,7 +114,8 @@ bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void 
 bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
                          const struct announce_body *body)
 {
-    struct announcement announcement = {body->transfer, body->length, body->place, frame.ticket};
+    struct announcement announcement = {body->transfer, body->length, body->place, frame.ticket,
+                                        arrow_number(endpoint)};
     struct account *account = flow_announce_account(endpoint, (enum lane)frame.lane);
     bool gone = false;
 
@@ -155,8 +161,8 @@ static bool take_stored(struct net *net, struct receive *receive)
         bool consumes = !receive->probe;
 
         if (!message->announced) {
-            take_bytes(message->endpoint, receive, found->tag, message->bytes,
-                       announcement->length);
+            take_bytes(message->endpoint, receive, found->tag, message->bytes, announcement->length,
+                       announcement->number);
         } else if (message->endpoint->status && receive->match.peer != LEAT_ANY_PEER) {
             receive_set_envelope(future_of_arguments(receive), found->peer, found->tag, 0);
             endpoint_end_future(message->endpoint, future_of_arguments(receive), false);

@@ -13,6 +13,7 @@ struct announcement {
     uint64_t length;
     struct place place;
     uint16_t ticket;
+    uint32_t number; /* see net/arrow.h */
 };
 
 /* ---- The sender ---- */

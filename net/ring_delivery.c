@@ -44,7 +44,7 @@ static int deliver_in_order(struct ring_end *end, struct link *link, int budget)
         uint64_t tag = slot->frame.word;
         if (unlikely(slot->frame.type != FRAME_EAGER || slot->frame.lane != LANE_TAGGED) ||
             unlikely(length > FRAME_INLINE_BODY) || unlikely(length > receive->capacity) ||
-            (unlikely(filed) && receive->probe) ||
+            (unlikely(filed) && (receive->probe || loop->trace)) ||
             unlikely(!match_accepts(&receive->match, peer, tag)))
             break;
         oldest = oldest->next;

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "net/arrow.h"
 #include "net/outbox.h"
 #include "net/rendezvous.h"
 #include "net/ring.h"
@@ -151,6 +152,7 @@ static bool announce(struct endpoint *endpoint, struct future *future)
         return false;
     }
 
+    int64_t time = arrow_time(future);
     int status = rendezvous_offer(endpoint, future, frame, send->data, send->length, &send->offer);
     if (status == -EAGAIN)
         return false;
@@ -158,6 +160,7 @@ static bool announce(struct endpoint *endpoint, struct future *future)
         future_end(future, status, NULL);
         return true;
     }
+    arrow_begin(endpoint, future, time);
     *credit -= cost;
     future->reason =
         active ? "the receiver to set its handler and poll" : "a matching receive to take it";
@@ -179,8 +182,11 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
                          "LEAT_UNEXPECTED_LIMIT and LEAT_ANNOUNCE_LIMIT";
         return false;
     }
+
+    int64_t time = arrow_time(future);
     if (!emit_eagerly(endpoint, send))
         return false;
+    arrow_begin(endpoint, future, time);
     outbox_end(endpoint, future, 0);
     return true;
 }

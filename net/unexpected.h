@@ -9,7 +9,7 @@ struct unexpected {
     struct endpoint *endpoint;
     uint8_t lane;
     bool announced;
-    struct announcement announcement; /* of a whole message, only the length */
+    struct announcement announcement; /* of a whole message, only its length and number */
     struct list announcement_node;
     char bytes[];
 };

@@ -7,6 +7,7 @@
 #include "runtime/error.h"
 #include "runtime/group.h"
 #include "runtime/plain.h"
+#include "runtime/trace.h"
 
 /* Serials from other threads count in a range of their own, so that the holder's need no atomic. */
 #define REMOTE_SERIAL (UINT64_C(1) << 63)
@@ -80,6 +81,8 @@ void future_start(struct future *future)
             timer_start(&future_loop(future)->timers, &future->timer, clock_after(future->timeout),
                         on_timeout);
         future->phase = FUTURE_STARTED;
+        if (unlikely(future_loop(future)->trace))
+            trace_begin(future);
         future->operation->start(future);
     }
 }
@@ -147,6 +150,8 @@ void future_end(struct future *future, int status, const char *reason)
         status = -ETIMEDOUT;
         reason = NULL;
     }
+    if (unlikely(loop->trace))
+        trace_end(future, status, reason);
     future->phase = FUTURE_ENDED;
     future->reason = reason;
     if (future->extras & FUTURE_TIMEOUT)

@@ -10,6 +10,7 @@
 #include "runtime/descriptor.h"
 #include "runtime/error.h"
 #include "runtime/idle.h"
+#include "runtime/trace.h"
 
 /* Descriptors are looked at once per kernel tick, and after this many idle rounds in a row. */
 enum { IDLE_ROUNDS_PER_LOOK = 1024 };
@@ -84,6 +85,10 @@ int loop_create(leat_loop **created, const struct settings *settings, int rank, 
     if (status < 0) {
         release_resources(loop);
         return error_set(status, "cannot open loop %d: %s", index, leat_strerror(status));
+    }
+    if (settings->trace[0] && (status = trace_open(loop)) < 0) {
+        release_resources(loop);
+        return status;
     }
     *created = loop;
     return 0;

@@ -23,12 +23,13 @@ enum { LOOP_BUDGET = 64, QUICK_ROUNDS = 32 };
 struct leat_loop {
     /* Read by any thread and seldom written. */
     _Atomic(struct thread *) holder;
-    _Atomic(struct thread *) submitter; /* the holder, but NULL once closing */
+    _Atomic(struct thread *) submitter; /* the holder, but NULL once closing or if traced */
     _Atomic bool closing;               /* finalize has begun to cancel */
     const struct settings *settings;
     struct log log;
     struct pool *pool; /* the parts that higher layers attach */
     struct net *net;
+    struct trace *trace; /* NULL without LEAT_TRACE */
 
     /* The holder's own. */
     alignas(CACHE_LINE) struct task_queue ready;

@@ -134,6 +134,8 @@ bool setting_parse(const struct setting *setting, const char *text, uint64_t *va
         return index >= 0;
     case SETTING_SET:
         return parse_set(setting->words, text, value);
+    case SETTING_FILE:
+        return strlen(text) < SETTING_TEXT_SIZE;
     case SETTING_INTERFACES:
         return strlen(text) < SETTING_TEXT_SIZE && interface_list_is_valid(text);
     }
@@ -161,6 +163,9 @@ void setting_describe(const struct setting *setting, char *text, size_t size)
         break;
     case SETTING_SET:
         snprintf(text, size, "any of %s", setting->words);
+        break;
+    case SETTING_FILE:
+        snprintf(text, size, "a path of up to %d bytes", SETTING_TEXT_SIZE - 1);
         break;
     case SETTING_INTERFACES:
         snprintf(text, size, "interface names and subnets, with commas between");

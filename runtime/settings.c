@@ -17,6 +17,10 @@ const struct setting setting_table[] = {
      "How much is written to standard error."},
     {"LEAT_STALL_WARNING", SETTING_TIME, FIELD(stall_warning), "0", "0", "86400s", NULL,
      "After how long an await warns of what it is waiting for. 0 means never."},
+    {"LEAT_TRACE", SETTING_FILE, FIELD(trace), "", NULL, NULL, NULL,
+     "Where all ranks write a timeline for Perfetto."},
+    {"LEAT_TRACE_LIMIT", SETTING_SIZE, FIELD(trace_limit), "1G", "64K", "1T", NULL,
+     "The size of that file at which the timeline stops, with a warning."},
     {"LEAT_TRANSPORTS", SETTING_SET, FIELD(transports), "shm,tcp,verbs", NULL, NULL,
      "self,shm,tcp,verbs", "The transports that may be used. Self is always on."},
     {"LEAT_SPIN", SETTING_TIME, FIELD(spin), "500us", "0", "1s", NULL,
@@ -160,7 +164,7 @@ static int load_one(struct settings *settings, const struct setting *setting, co
     uint64_t value = 0;
 
     if (setting_parse(setting, text, &value)) {
-        if (setting->type == SETTING_INTERFACES)
+        if (setting_is_text(setting))
             snprintf(field, SETTING_TEXT_SIZE, "%s", text);
         else
             memcpy(field, &value, sizeof value);

@@ -42,6 +42,8 @@ struct settings {
     uint64_t peer_timeout;
     uint64_t address_timeout;
     uint64_t stall_warning;
+    uint64_t trace_limit;
+    char trace[SETTING_TEXT_SIZE];
     char tcp_interfaces[SETTING_TEXT_SIZE];
 };
 
@@ -52,6 +54,7 @@ enum setting_type {
     SETTING_SWITCH,
     SETTING_CHOICE,
     SETTING_SET,
+    SETTING_FILE,
     SETTING_INTERFACES
 };
 
@@ -64,6 +67,12 @@ struct setting {
     const char *words;             /* of a choice or a set, in the order of their values or bits */
     const char *meaning;
 };
+
+/* Whether its field is SETTING_TEXT_SIZE characters, and not a number. */
+static inline bool setting_is_text(const struct setting *setting)
+{
+    return setting->type == SETTING_FILE || setting->type == SETTING_INTERFACES;
+}
 
 /* Ends with a row whose name is NULL. */
 extern const struct setting setting_table[];
@@ -78,8 +87,8 @@ const char *setting_text(const struct setting *setting, const char *const *overr
 /* Says which values a setting accepts. */
 void setting_describe(const struct setting *setting, char *text, size_t size);
 
-/* A pure decoder: whether `text` is an accepted value, and which. A list of interfaces has no value
- * but its text. */
+/* A pure decoder: whether `text` is an accepted value, and which. A file or a list of interfaces
+ * has no value but its text. */
 bool setting_parse(const struct setting *setting, const char *text, uint64_t *value);
 
 #endif

@@ -49,7 +49,7 @@ static void hold(leat_loop *loop, bool borrowed)
     struct thread *thread = &this_thread;
 
     thread_register(thread);
-    store_relaxed(&loop->submitter, load_relaxed(&loop->closing) ? NULL : thread);
+    store_relaxed(&loop->submitter, load_relaxed(&loop->closing) || loop->trace ? NULL : thread);
     loop->sheds_coroutines = false;
     loop->borrowed = borrowed;
     thread->keeps_borrowed |= borrowed;

@@ -237,14 +237,15 @@ static int print_settings(bool markdown)
         printf("| Setting | Default | Takes | Meaning |\n|---|---|---|---|\n");
     for (const struct setting *setting = setting_table; setting->name; setting++) {
         const char *text = setting_text(setting, NULL);
+        const char *preset = *setting->preset ? setting->preset : "unset";
         setting_describe(setting, accepted, sizeof accepted);
         if (markdown) {
-            printf("| `%s` | `%s` | %s | %s |\n", setting->name, setting->preset, accepted,
+            printf("| `%s` | `%s` | %s | %s |\n", setting->name, preset, accepted,
                    setting->meaning);
             continue;
         }
-        printf("%s=%s (default %s)\n    Takes %s.\n    %s\n", setting->name, text, setting->preset,
-               accepted, setting->meaning);
+        printf("%s=%s (default %s)\n    Takes %s.\n    %s\n", setting->name, text, preset, accepted,
+               setting->meaning);
     }
     return status < 0 ? fail() : 0;
 }

@@ -11,6 +11,7 @@
 #include "mem/fixed_io.h"
 #include "net/net.h"
 #include "runtime/error.h"
+#include "runtime/trace.h"
 #include "runtime/uring.h"
 #include "world/bootstrap.h"
 #include "world/card.h"
@@ -139,6 +140,8 @@ static void join(leat_world *world)
     const struct job *job = &world->job;
 
     for (int index = 0; index < job->loops; index++) {
+        if (world->loops[index]->trace)
+            trace_join(world->loops[index], world->memory.key_salt);
         net_join(world->loops[index]->net);
         if (index > 0)
             thread_give_up(world->loops[index]);

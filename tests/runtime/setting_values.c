@@ -82,7 +82,7 @@ Test(setting_table, every_row_accepts_its_default_and_has_a_field_of_its_own)
     size_t size = 0;
 
     for (const struct setting *row = setting_table; row->name; row++) {
-        size += row->type == SETTING_INTERFACES ? SETTING_TEXT_SIZE : sizeof(uint64_t);
+        size += setting_is_text(row) ? SETTING_TEXT_SIZE : sizeof(uint64_t);
         uint64_t value;
         set_context("%s", row->name);
         require(strncmp(row->name, "LEAT_", 5) == 0 && *row->meaning);
