@@ -15,7 +15,8 @@ function(add_bench name library)
 endfunction()
 
 # The library does not export its cache, which is timed alone.
-add_bench(leat leat ${PROJECT_SOURCE_DIR}/mem/rcache.c ${PROJECT_SOURCE_DIR}/mem/range.c)
+add_bench(leat leat ${PROJECT_SOURCE_DIR}/mem/rcache.c ${PROJECT_SOURCE_DIR}/mem/range.c
+  ${PROJECT_SOURCE_DIR}/mem/pin_table.c ${PROJECT_SOURCE_DIR}/mem/pages.c)
 install(TARGETS leat-bench)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)

@@ -36,7 +36,7 @@ static void on_lease(struct lease *lease, int status)
 
     if (status == 0) {
         call->loan = loan;
-        call->buffer_index = (uint16_t)lease->pin->handle;
+        call->buffer_index = (uint16_t)lease->handle;
     } else {
         free(loan);
     }

@@ -13,11 +13,6 @@ enum { WIDENING = 16, MAX_FAILURES = 3 };
 
 /* ---- What to pin ---- */
 
-struct choice {
-    struct range range;
-    enum basis basis;
-};
-
 static bool is_exact(const struct lease *lease)
 {
     return lease->failures == MAX_FAILURES - 1;
@@ -64,44 +59,91 @@ static enum plan plan_for(const struct lease *lease, const struct kind *kind, bo
     return plan == PLAN_STAGE && is_pool && !declared && !kind->migrates ? PLAN_PIN : plan;
 }
 
+/* The pin covers the whole allocation, so that any buffer in it is a hit. */
+static enum basis basis_of_device_memory(const struct lease *lease, struct pin *draft)
+{
+    const struct kind_ops *ops = draft->kind->ops;
+
+    if (!ops || !ops->locate || !ops->locate((void *)lease->bytes.start, &draft->allocation) ||
+        !range_covers(draft->allocation.range, lease->bytes) ||
+        lease->domain->memory->settings->rcache == RCACHE_OFF)
+        return BASIS_NONE;
+    draft->node.range = widen(lease, draft->allocation.range);
+    return BASIS_ALLOCATION;
+}
+
+/* Addresses may pass to another kind. For host memory, a report of that saves asking the driver. */
+static enum basis basis_on_demand(const struct lease *lease, const struct kind *kind)
+{
+    if (!lease->domain->memory->kinds.detect)
+        return BASIS_ONLY_HOST;
+
+    enum basis basis = kind == &host_kind ? basis_of_host_memory(lease) : BASIS_NONE;
+    return basis == BASIS_NONE ? BASIS_SAME_KIND : basis;
+}
+
 /* False for memory that must be staged. */
-static bool choose(const struct lease *lease, struct choice *choice)
+static bool choose(const struct lease *lease, struct pin *draft)
 {
     struct segment *segment = segment_around(lease);
-    const struct kind *kind = kind_of(&lease->domain->memory->kinds, (void *)lease->range.start);
+    const struct kind *kind = kind_of(&lease->domain->memory->kinds, (void *)lease->bytes.start);
     enum plan plan = plan_for(lease, kind, segment);
 
-    *choice = (struct choice){lease->range, BASIS_ON_DEMAND};
-    if (plan != PLAN_PIN)
-        return plan == PLAN_ON_DEMAND;
-    if (range_size(lease->range) > lease->domain->longest_pin)
+    if (plan == PLAN_STAGE ||
+        (plan == PLAN_PIN && range_size(lease->range) > lease->domain->longest_pin))
         return false;
+    *draft = (struct pin){.node.range = lease->range,
+                          .on_demand = plan == PLAN_ON_DEMAND,
+                          .kind = kind,
+                          .domain = lease->domain};
     if (segment) {
         store_relaxed(&segment->pinned, true);
-        choice->range = widen(lease, range_of(segment->base, segment->size));
-        choice->basis = BASIS_SEGMENT;
+        draft->basis = BASIS_SEGMENT;
+        if (!draft->on_demand)
+            draft->node.range = widen(lease, range_of(segment->base, segment->size));
+    } else if (draft->on_demand) {
+        draft->basis = basis_on_demand(lease, kind);
+    } else if (kind == &host_kind) {
+        draft->basis = basis_of_host_memory(lease);
     } else {
-        choice->basis = kind == &host_kind ? basis_of_host_memory(lease) : BASIS_NONE;
+        draft->basis = basis_of_device_memory(lease, draft);
     }
-    return choice->basis != BASIS_NONE || lease->domain->eager;
+    return draft->basis != BASIS_NONE || lease->domain->eager;
+}
+
+/* A region keeps the pin that it has, so pinning those pages again would gain nothing. */
+static bool absorbs(struct pin *pin, struct pin *other)
+{
+    int status = load_relaxed(&other->status);
+
+    if (status == LEAT_PENDING)
+        return pinner_take_over(&pin->domain->memory->pinner, pin, other);
+    return status == 0 && pin->basis != BASIS_REGION;
+}
+
+/* Segments and allocations are pinned whole, and two of them never together. */
+static bool merges(const struct lease *lease, const struct pin *pin)
+{
+    return !is_exact(lease) &&
+           (pin->on_demand || (pin->kind == &host_kind && pin->basis != BASIS_SEGMENT));
 }
 
 /* The regions stay locked until the pin is in the cache, where a deregistration will find it. */
-static int add_pin(struct lease *lease, struct choice choice)
+static int add_pin(struct lease *lease, struct pin *draft)
 {
     struct regions *regions = &lease->domain->memory->regions;
     struct range region;
 
     pthread_mutex_lock(&regions->lock);
-    if (choice.basis == BASIS_NONE && regions_vouch(regions, lease->bytes, &region))
-        choice = (struct choice){widen(lease, region), BASIS_REGION};
-    if (regions_migrate(regions, choice.range))
-        choice.range = lease->range;
-    lease->pin = pin_create(lease->domain, choice.range, choice.basis, &lease->job);
+    if (draft->basis == BASIS_NONE && regions_vouch(regions, lease->bytes, &region)) {
+        draft->node.range = widen(lease, region);
+        draft->basis = BASIS_REGION;
+    }
+    if (regions_migrate(regions, draft->node.range))
+        draft->node.range = lease->range;
+    lease->pin = pin_create(draft, &lease->job);
     if (lease->pin)
-        rcache_add(&lease->domain->cache, lease->pin,
-                   !is_exact(lease) && choice.basis != BASIS_SEGMENT &&
-                       choice.basis != BASIS_REGION,
+        rcache_add(&lease->domain->cache, lease->pin, merges(lease, draft) ? absorbs : NULL,
                    lease_loop(lease)->counters);
     pthread_mutex_unlock(&regions->lock);
     return lease->pin ? 0 : -ENOMEM;
@@ -122,46 +164,103 @@ static bool comes_again(const struct lease *lease)
 static int create(struct lease *lease)
 {
     struct domain *domain = lease->domain;
-    struct choice choice;
+    struct pin draft;
 
     if (!domain->eager &&
         (pinner_is_busy(&domain->memory->pinner) || !(lease->failures || comes_again(lease))))
         return -EAGAIN;
-    if (!choose(lease, &choice))
+    if (!choose(lease, &draft))
         return -EOPNOTSUPP;
     domains_start_sweeping(lease_loop(lease));
-    return add_pin(lease, choice);
+    return add_pin(lease, &draft);
 }
 
 /* ---- Getting it ---- */
 
 static void release(struct lease *lease, bool keep)
 {
-    rcache_release(&lease->domain->cache, lease->pin, keep, lease_loop(lease)->counters);
+    rcache_release(&lease->domain->cache, lease->pin, lease->place, keep,
+                   lease_loop(lease)->counters);
     lease->pin = NULL;
+}
+
+/* Only these two bases cost a call to a driver, and no pin of host memory has the first. */
+static bool is_replaced(const struct lease *lease, enum basis basis)
+{
+    if (basis == BASIS_ALLOCATION)
+        return pin_is_orphan(lease->pin);
+    return basis == BASIS_SAME_KIND &&
+           kind_of(&lease->domain->memory->kinds, (void *)lease->bytes.start) != lease->pin->kind;
+}
+
+/* Leaves a pin in the lease if the cache has one that is up to date. Only a watched one costs the
+ * monitor's system call, and is looked for again if that brings news. */
+static bool find(struct lease *lease, struct hit *hit)
+{
+    uint64_t *counters = lease_loop(lease)->counters, known = journal_end(&monitor_journal);
+    bool asked = false, settled = true;
+
+    while (
+        (lease->pin = rcache_find(&lease->domain->cache, lease->range, settled, hit, counters))) {
+        lease->place = hit->place;
+        if (hit->basis == BASIS_WATCHED && !asked) {
+            asked = true;
+            settled = monitor_settle();
+            if (settled && journal_end(&monitor_journal) == known)
+                break;
+            release(lease, true);
+        } else if (unlikely(is_replaced(lease, hit->basis))) {
+            release(lease, false);
+            counters[COUNTER_RCACHE_INVALIDATIONS]++;
+        } else {
+            break;
+        }
+    }
+    counters[lease->pin ? COUNTER_RCACHE_HITS : COUNTER_RCACHE_MISSES]++;
+    return lease->pin;
+}
+
+static int note_handle(struct lease *lease, int status)
+{
+    if (status == 0)
+        lease->handle = lease->pin->handle;
+    return status;
+}
+
+static int make(struct lease *lease)
+{
+    struct pinner *pinner = &lease->domain->memory->pinner;
+    int status = create(lease);
+
+    return status < 0 ? status
+                      : pinner_make(pinner, lease->pin, &lease->waiter, lease->failures > 0);
+}
+
+/* A last try does not stake itself on a wider pin, which may fail where its own would not. */
+static int share(struct lease *lease)
+{
+    int status = load_acquire(&lease->pin->status);
+
+    if (status != LEAT_PENDING)
+        return status;
+    if (lease->domain->eager &&
+        (!is_exact(lease) || range_covers(lease->range, lease->pin->node.range)))
+        return pinner_join(&lease->domain->memory->pinner, lease->pin, &lease->waiter);
+    release(lease, true);
+    return lease->domain->eager ? make(lease) : -EAGAIN;
 }
 
 /* Gives the status of the pin that it leaves in the lease, or a refusal. */
 static int attempt(struct lease *lease)
 {
-    struct domain *domain = lease->domain;
-    struct pinner *pinner = &domain->memory->pinner;
-    bool settled = !segment_find((void *)lease->range.start) && monitor_settle();
+    struct hit hit;
 
-    lease->pin = rcache_find(&domain->cache, lease->range, settled, lease_loop(lease)->counters);
-    if (!lease->pin) {
-        int status = create(lease);
-        return status < 0 ? status
-                          : pinner_make(pinner, lease->pin, &lease->waiter, lease->failures > 0);
-    }
-
-    int status = load_acquire(&lease->pin->status);
-    if (status != LEAT_PENDING)
-        return status;
-    if (domain->eager)
-        return pinner_join(pinner, lease->pin, &lease->waiter);
-    release(lease, true);
-    return -EAGAIN;
+    if (!find(lease, &hit))
+        return note_handle(lease, make(lease));
+    if (!hit.made)
+        return note_handle(lease, share(lease));
+    lease->handle = hit.handle;
+    return 0;
 }
 
 static COLD void report(const struct lease *lease, int status)
@@ -175,8 +274,8 @@ static COLD void report(const struct lease *lease, int status)
                                 : leat_strerror(status));
 }
 
-/* Drops a failed pin, and says whether to try again. One that somebody else cancelled is no
- * failure. A wider one may have failed on pages that are not this lease's. */
+/* Drops a failed pin, and says whether to try again. One that somebody else cancelled or took
+ * over is no failure. A wider one may have failed on pages that are not this lease's. */
 static bool recover(struct lease *lease, int status)
 {
     size_t size = range_size(lease->pin->node.range);
@@ -207,7 +306,7 @@ static int pursue(struct lease *lease, int status)
 static void on_concluded(struct task *task)
 {
     struct lease *lease = CONTAINER_OF(task, struct lease, waiter.task);
-    int status = load_acquire(&lease->pin->status);
+    int status = note_handle(lease, load_acquire(&lease->pin->status));
 
     if (lease->cancelled)
         release(lease, status == 0);

@@ -11,6 +11,8 @@
 
 struct lease {
     struct pin *pin; /* once granted */
+    uint64_t handle; /* then the pin's, and nearer to hand */
+    size_t place;    /* in the cache */
     struct domain *domain;
     struct range bytes, range; /* the buffer, and its pages */
     void (*done)(struct lease *lease, int status);

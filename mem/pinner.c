@@ -48,6 +48,11 @@ static void undo(struct pin *pin)
 
 /* ---- The helper thread ---- */
 
+static bool goes_on(const struct pin_job *job)
+{
+    return load_relaxed(&job->wanted) && !load_relaxed(&job->taken_over);
+}
+
 static void prefer_node(unsigned node)
 {
     uint64_t nodes[MAX_NUMA_NODES / 64] = {0};
@@ -66,7 +71,7 @@ static void populate(const struct pin_job *job)
     int advice = mapping_is_private(job->fresh, &whole) ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
     int64_t rest_at = clock_after(POPULATE_STINT);
 
-    for (uintptr_t at = job->fresh.start; at < job->fresh.end && load_relaxed(&job->wanted);
+    for (uintptr_t at = job->fresh.start; at < job->fresh.end && goes_on(job);
          at += POPULATE_STEP) {
         if (madvise((void *)at, min_size(POPULATE_STEP, job->fresh.end - at), advice) < 0)
             break;
@@ -81,15 +86,20 @@ static void populate(const struct pin_job *job)
 static void run_job(struct pinner *pinner, struct pin_job *job)
 {
     struct pin *pin = job->pin;
+    int status = -ECANCELED;
 
     pthread_mutex_unlock(&pinner->lock);
     if (pinner->roams)
         prefer_node(job->numa_node);
-    populate(job);
-    int status = load_relaxed(&job->wanted)
-                     ? pin->domain->ops->pin(pin->domain, pin->node.range, &pin->handle)
-                     : -ECANCELED;
+    if (pin->kind == &host_kind)
+        populate(job);
     pthread_mutex_lock(&pinner->lock);
+    job->yields = false;
+    if (goes_on(job)) {
+        pthread_mutex_unlock(&pinner->lock);
+        status = pin->domain->ops->pin(pin->domain, pin->node.range, &pin->handle);
+        pthread_mutex_lock(&pinner->lock);
+    }
     pinner->unfinished--;
     conclude(pin, status);
 }
@@ -145,19 +155,16 @@ void pinner_destroy(struct pinner *pinner)
 
 /* ---- For the loops ---- */
 
-struct pin *pin_create(struct domain *domain, struct range range, enum basis basis,
-                       struct pin_job *job)
+struct pin *pin_create(const struct pin *draft, struct pin_job *job)
 {
-    struct pin *pin = aligned_alloc(alignof(struct pin), sizeof *pin);
+    struct pin *pin = malloc(sizeof *pin);
 
     if (!pin)
         return NULL;
-    *pin = (struct pin){.status = LEAT_PENDING,
-                        .basis = (uint8_t)basis,
-                        .node.range = range,
-                        .domain = domain,
-                        .job = job};
-    *job = (struct pin_job){.pin = pin, .fresh = range, .wanted = 1};
+    *pin = *draft;
+    atomic_init(&pin->status, LEAT_PENDING);
+    pin->job = job;
+    *job = (struct pin_job){.pin = pin, .fresh = pin->node.range, .wanted = 1};
     list_init(&job->node);
     list_init(&job->waiters);
     return pin;
@@ -167,7 +174,7 @@ static int make_at_once(struct pin *pin)
 {
     struct domain *domain = pin->domain;
 
-    if (pin->basis != BASIS_ON_DEMAND)
+    if (!pin->on_demand)
         return domain->ops->pin(domain, pin->node.range, &pin->handle);
 
     int status = domain->ops->map_on_demand(domain, pin->node.range, &pin->handle);
@@ -223,13 +230,14 @@ static int enqueue(struct pinner *pinner, struct pin_job *job, struct pin_waiter
 
 int pinner_make(struct pinner *pinner, struct pin *pin, struct pin_waiter *waiter, bool in_turn)
 {
-    bool quick =
-        pin->basis == BASIS_ON_DEMAND || (range_size(pin->node.range) <= QUICK_PIN && !in_turn);
+    bool quick = pin->on_demand || (range_size(pin->node.range) <= QUICK_PIN && !in_turn);
     int status = quick ? make_at_once(pin) : LEAT_PENDING;
 
     pthread_mutex_lock(&pinner->lock);
-    if (!quick)
+    if (!quick) {
+        pin->job->yields = !in_turn;
         status = enqueue(pinner, pin->job, waiter);
+    }
     if (status != LEAT_PENDING)
         conclude(pin, status);
     pthread_mutex_unlock(&pinner->lock);
@@ -251,6 +259,30 @@ int pinner_join(struct pinner *pinner, struct pin *pin, struct pin_waiter *waite
     return status;
 }
 
+/* With the lock held. The helper ends the job in hand itself. */
+static void stop_if_queued(struct pinner *pinner, struct pin_job *job)
+{
+    if (list_empty(&job->node))
+        return;
+    list_remove(&job->node);
+    pinner->unfinished--;
+    conclude(job->pin, -ECANCELED);
+}
+
+bool pinner_take_over(struct pinner *pinner, struct pin *pin, struct pin *other)
+{
+    pthread_mutex_lock(&pinner->lock);
+    struct pin_job *job = other->job;
+    bool yields = job && job->yields && goes_on(job);
+    if (yields) {
+        pin->job->fresh = range_hull(pin->job->fresh, job->fresh);
+        store_relaxed(&job->taken_over, true);
+        stop_if_queued(pinner, job);
+    }
+    pthread_mutex_unlock(&pinner->lock);
+    return yields;
+}
+
 bool pinner_leave(struct pinner *pinner, struct pin *pin, struct pin_waiter *waiter)
 {
     pthread_mutex_lock(&pinner->lock);
@@ -258,11 +290,8 @@ bool pinner_leave(struct pinner *pinner, struct pin *pin, struct pin_waiter *wai
     bool leaves = job && !waiter->leads;
     if (leaves)
         list_remove(&waiter->node);
-    if (job && --job->wanted == 0 && !list_empty(&job->node)) {
-        list_remove(&job->node);
-        pinner->unfinished--;
-        conclude(pin, -ECANCELED);
-    }
+    if (job && --job->wanted == 0)
+        stop_if_queued(pinner, job);
     pthread_mutex_unlock(&pinner->lock);
     return leaves;
 }

@@ -1,7 +1,10 @@
 /* Makes and undoes pins: short ones at once, and the rest on a helper thread, in order.
  *
  * Loops wait for a pending pin through their inboxes, so none depends on another being polled. The
- * first waiter's buffer is the one being pinned, and it stays until the work has stopped. */
+ * first waiter's buffer is the one being pinned, and it stays until the work has stopped.
+ *
+ * Until the domain has been called, a wider pin can take over the work. The narrower one then ends
+ * -ECANCELED, and its waiters find the other in the cache. */
 #ifndef LEAT_MEM_PINNER_H
 #define LEAT_MEM_PINNER_H
 
@@ -38,6 +41,8 @@ struct pin_job {
     struct list waiters;
     _Atomic unsigned wanted; /* by this many of them */
     unsigned numa_node;
+    bool yields; /* it can still be taken over */
+    _Atomic bool taken_over;
 };
 
 void pinner_init(struct pinner *pinner);
@@ -46,12 +51,14 @@ void pinner_init(struct pinner *pinner);
 void pinner_stop(struct pinner *pinner);
 void pinner_destroy(struct pinner *pinner);
 
-/* A pending pin that others may wait for from now on. NULL when memory is out. */
-struct pin *pin_create(struct domain *domain, struct range range, enum basis basis,
-                       struct pin_job *job);
+/* A pending copy of the draft, which others may wait for from now on. NULL when memory is out. */
+struct pin *pin_create(const struct pin *draft, struct pin_job *job);
+
+/* Whether `pin`, which is yet to be made, is to do the work of a pending pin that it overlaps. */
+bool pinner_take_over(struct pinner *pinner, struct pin *pin, struct pin *other);
 
 /* Each returns the pin's status. After LEAT_PENDING, the waiter's task will be posted. `in_turn`
- * has even a short pin wait for those that are being undone. */
+ * has even a short pin wait for those that are being undone, and keeps it from being taken over. */
 int pinner_make(struct pinner *pinner, struct pin *pin, struct pin_waiter *waiter, bool in_turn);
 int pinner_join(struct pinner *pinner, struct pin *pin, struct pin_waiter *waiter);
 

@@ -1,15 +1,20 @@
-/* Invariant: a pin is in the tree and in a bucket while it is `cached`, and is counted as idle
- * while it is cached and has no user. */
+/* Invariant: a pin is in the tree and in the table while it is `cached`, and is counted as idle
+ * while it is cached and has no user.
+ *
+ * A hit does not reorder the idle pins, which would touch others: it only notes the time in its own
+ * entry. Every idle pin is listed, at that time or an earlier one, and an eviction corrects the
+ * first until it needs no correcting. That one is the least recently used. */
 #include "mem/rcache.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "runtime/counter.h"
 
 /* A merged pin is made anew, so a window that slides over a long array must not drag it all along:
  * a pin grows to at most this many times the range asked for. */
-enum { MERGE_FACTOR = 4, FIRST_BUCKET_BITS = 6 };
+enum { MERGE_FACTOR = 4 };
+/* These bound the loop's pause in one eviction and in one sweep. */
+enum { MAX_CORRECTIONS = 1024, CHECKS_PER_SWEEP = 64 };
 
 static const struct range everywhere = {0, UINTPTR_MAX};
 
@@ -24,9 +29,14 @@ static struct pin *next_overlapping(const struct rcache *cache, struct range ran
     return pin_of(range_tree_overlapping(&cache->tree, range, after ? &after->node : NULL));
 }
 
-static size_t bytes_of(const struct pin *pin)
+static struct pin_entry *entry_of(const struct rcache *cache, const struct pin *pin)
 {
-    return pin->basis == BASIS_ON_DEMAND ? 0 : range_size(pin->node.range);
+    return pin_table_entry(&cache->table, pin);
+}
+
+static size_t bytes_of(const struct pin_entry *entry)
+{
+    return entry->on_demand ? 0 : range_size(entry->range);
 }
 
 /* ---- Idle pins ---- */
@@ -42,73 +52,75 @@ static bool is_over_limit(const struct rcache *cache)
            (cache->options.max_bytes && cache->idle_bytes > cache->options.max_bytes);
 }
 
+static NOINLINE void list(struct rcache *cache, struct pin_entry *entry)
+{
+    entry->listed = true;
+    entry->pin->age.range = (struct range){entry->idle_since, entry->idle_since + 1};
+    range_tree_add(&cache->idle, &entry->pin->age);
+}
+
+static void unlist(struct rcache *cache, struct pin_entry *entry)
+{
+    entry->listed = false;
+    range_tree_remove(&cache->idle, &entry->pin->age);
+}
+
 /* One that alone is over the limit goes first, or it would push out all the others. */
-static void begin_idling(struct rcache *cache, struct pin *pin)
+static ALWAYS_INLINE void begin_idling(struct rcache *cache, struct pin_entry *entry)
 {
     if (!has_limit(cache))
         return;
     cache->idle_pins++;
-    cache->idle_bytes += bytes_of(pin);
-    if (cache->options.max_bytes && bytes_of(pin) > cache->options.max_bytes)
-        list_prepend(&cache->idle, &pin->idle);
-    else
-        list_append(&cache->idle, &pin->idle);
+    cache->idle_bytes += bytes_of(entry);
+    if (!cache->options.max_bytes || bytes_of(entry) <= cache->options.max_bytes)
+        entry->idle_since = ++cache->clock;
+    if (unlikely(!entry->listed))
+        list(cache, entry);
 }
 
-static void end_idling(struct rcache *cache, struct pin *pin)
+static ALWAYS_INLINE void end_idling(struct rcache *cache, const struct pin_entry *entry)
 {
     if (!has_limit(cache))
         return;
     cache->idle_pins--;
-    cache->idle_bytes -= bytes_of(pin);
-    list_unlink(&pin->idle);
+    cache->idle_bytes -= bytes_of(entry);
+}
+
+/* After too many corrections it settles for the oldest of those that it has met. */
+static struct pin *least_recently_used(struct rcache *cache)
+{
+    const struct pin_entry *oldest = NULL;
+
+    for (int met = 0; !oldest || met < MAX_CORRECTIONS; met++) {
+        struct range_node *first = range_tree_overlapping(&cache->idle, everywhere, NULL);
+        if (!first)
+            return NULL;
+
+        struct pin_entry *entry = entry_of(cache, CONTAINER_OF(first, struct pin, age));
+        if (!entry->users && entry->idle_since == first->range.start)
+            return entry->pin;
+        unlist(cache, entry);
+        if (entry->users)
+            continue;
+        list(cache, entry);
+        if (!oldest || entry->idle_since < oldest->idle_since)
+            oldest = entry;
+    }
+    return oldest->pin;
 }
 
 /* `last` is the previous victim, or NULL. */
-static struct pin *next_victim(const struct rcache *cache, struct pin *last)
+static struct pin *next_victim(struct rcache *cache, struct pin *last)
 {
     if (has_limit(cache))
-        return list_empty(&cache->idle) ? NULL : CONTAINER_OF(cache->idle.next, struct pin, idle);
+        return least_recently_used(cache);
     do
         last = next_overlapping(cache, everywhere, last);
-    while (last && last->users);
+    while (last && entry_of(cache, last)->users);
     return last;
 }
 
-/* ---- The index ---- */
-
-static struct pin **bucket_of(const struct rcache *cache, uintptr_t start)
-{
-    return &cache->buckets[(start >> 12) * UINT64_C(0x9e3779b97f4a7c15) >>
-                           (64 - cache->bucket_bits)];
-}
-
-static void hash(struct rcache *cache, struct pin *pin)
-{
-    struct pin **bucket = bucket_of(cache, pin->node.range.start);
-
-    pin->next = *bucket;
-    *bucket = pin;
-}
-
-/* Without memory the chains just grow longer. */
-static void grow(struct rcache *cache)
-{
-    size_t count = (size_t)1 << cache->bucket_bits;
-    struct pin **old = cache->buckets, **buckets = calloc(2 * count, sizeof(struct pin *));
-
-    if (!buckets)
-        return;
-    cache->buckets = buckets;
-    cache->bucket_bits++;
-    for (size_t i = 0; i < count; i++) {
-        for (struct pin *pin = old[i], *next; pin; pin = next) {
-            next = pin->next;
-            hash(cache, pin);
-        }
-    }
-    free(old);
-}
+/* ---- Taking pins out ---- */
 
 static void discard(struct rcache *cache, struct pin *pin)
 {
@@ -118,26 +130,38 @@ static void discard(struct rcache *cache, struct pin *pin)
 
 static void uncache(struct rcache *cache, struct pin *pin)
 {
-    struct pin **link = bucket_of(cache, pin->node.range.start);
+    struct pin_entry *entry = entry_of(cache, pin);
 
-    while (*link != pin)
-        link = &(*link)->next;
-    *link = pin->next;
-    range_tree_remove(&cache->tree, &pin->node);
     pin->cached = false;
-    cache->count--;
+    pin->users = entry->users;
     if (!pin->users) {
-        end_idling(cache, pin);
+        end_idling(cache, entry);
         discard(cache, pin);
     }
+    if (entry->listed)
+        unlist(cache, entry);
+    if (pin->basis == BASIS_ALLOCATION)
+        list_unlink(&pin->among_devices);
+    range_tree_remove(&cache->tree, &pin->node);
+    pin_table_remove(&cache->table, entry);
 }
 
-static COLD void invalidate(struct rcache *cache, struct range range, uint64_t *counters)
+static void evict(struct rcache *cache, struct pin *pin, uint64_t *counters)
 {
-    for (struct pin *pin = NULL; (pin = next_overlapping(cache, range, pin));) {
-        uncache(cache, pin);
-        counters[COUNTER_RCACHE_INVALIDATIONS]++;
-    }
+    uncache(cache, pin);
+    counters[COUNTER_RCACHE_EVICTIONS]++;
+}
+
+static void invalidate(struct rcache *cache, struct pin *pin, uint64_t *counters)
+{
+    uncache(cache, pin);
+    counters[COUNTER_RCACHE_INVALIDATIONS]++;
+}
+
+static COLD void invalidate_range(struct rcache *cache, struct range range, uint64_t *counters)
+{
+    for (struct pin *pin = NULL; (pin = next_overlapping(cache, range, pin));)
+        invalidate(cache, pin, counters);
 }
 
 /* ---- Calls ---- */
@@ -149,7 +173,7 @@ static ALWAYS_INLINE void enter(struct rcache *cache, uint64_t *counters)
     for (int i = 0; i < RCACHE_JOURNALS; i++) {
         const struct journal *journal = cache->options.journals[i];
         for (uint64_t end = journal_end(journal); unlikely(cache->positions[i] < end);)
-            invalidate(cache, journal_read(journal, &cache->positions[i]), counters);
+            invalidate_range(cache, journal_read(journal, &cache->positions[i]), counters);
     }
 }
 
@@ -168,15 +192,14 @@ static ALWAYS_INLINE void leave(struct rcache *cache)
 
 int rcache_init(struct rcache *cache, const struct rcache_options *options)
 {
-    *cache = (struct rcache){.options = *options, .bucket_bits = FIRST_BUCKET_BITS};
-    cache->buckets = calloc(1 << FIRST_BUCKET_BITS, sizeof(struct pin *));
-    if (!cache->buckets)
+    *cache = (struct rcache){.options = *options};
+    if (!pin_table_init(&cache->table))
         return -ENOMEM;
     if (options->shared)
         pthread_mutex_init(&cache->lock, NULL);
     for (int i = 0; i < RCACHE_JOURNALS; i++)
         cache->positions[i] = journal_end(options->journals[i]);
-    list_init(&cache->idle);
+    list_init(&cache->of_devices);
     return 0;
 }
 
@@ -187,82 +210,126 @@ void rcache_destroy(struct rcache *cache)
     rcache_evict(cache, SIZE_MAX, unread);
     if (cache->options.shared)
         pthread_mutex_destroy(&cache->lock);
-    free(cache->buckets);
+    pin_table_destroy(&cache->table);
 }
 
-static bool serves(const struct pin *pin, struct range range, bool settled)
-{
-    return range_covers(pin->node.range, range) && (settled || pin->basis != BASIS_WATCHED);
-}
-
-static struct pin *look_up(const struct rcache *cache, struct range range, bool settled)
+static NOINLINE struct pin_entry *search_tree(struct rcache *cache, struct range range,
+                                              bool watched, struct shortcut *shortcut)
 {
     struct range_node *node = NULL;
 
-    for (struct pin *pin = *bucket_of(cache, range.start); pin; pin = pin->next)
-        if (serves(pin, range, settled))
-            return pin;
     do
         node = range_tree_covering(&cache->tree, range, node);
-    while (node && !serves(pin_of(node), range, settled));
-    return pin_of(node);
+    while (node && !watched && pin_of(node)->basis == BASIS_WATCHED);
+    if (!node)
+        return NULL;
+    *shortcut = (struct shortcut){range.start, node->range.start};
+    return entry_of(cache, pin_of(node));
 }
 
-struct pin *rcache_find(struct rcache *cache, struct range range, bool settled, uint64_t *counters)
+static struct pin_entry *look_up(struct rcache *cache, struct range range, bool watched)
+{
+    struct shortcut *shortcut = &cache->shortcuts[page_hash(range.start, SHORTCUT_BITS)];
+    uintptr_t start = shortcut->from == range.start ? shortcut->to : range.start;
+
+    for (struct pin_entry *entry = pin_table_first(&cache->table, start); entry->pin;
+         entry = pin_table_next(&cache->table, entry))
+        if (range_covers(entry->range, range) && (watched || entry->basis != BASIS_WATCHED))
+            return entry;
+    return search_tree(cache, range, watched, shortcut);
+}
+
+static struct pin *take(struct rcache *cache, struct pin_entry *entry, struct hit *hit)
+{
+    if (entry->users++ == 0)
+        end_idling(cache, entry);
+    *hit = (struct hit){(size_t)(entry - cache->table.entries), entry->basis, entry->made,
+                        entry->handle};
+    return entry->pin;
+}
+
+struct pin *rcache_find(struct rcache *cache, struct range range, bool watched, struct hit *hit,
+                        uint64_t *counters)
 {
     enter(cache, counters);
-    struct pin *pin = look_up(cache, range, settled);
-    if (pin && pin->users++ == 0)
-        end_idling(cache, pin);
+    struct pin_entry *entry = look_up(cache, range, watched);
+    struct pin *pin = entry ? take(cache, entry, hit) : NULL;
     leave(cache);
-    counters[pin ? COUNTER_RCACHE_HITS : COUNTER_RCACHE_MISSES]++;
     return pin;
+}
+
+static bool are_alike(const struct pin *a, const struct pin *b)
+{
+    return a->basis == b->basis && a->on_demand == b->on_demand && a->kind == b->kind;
 }
 
 /* It grows only over cached pins. Any other page might be one that MADV_DONTNEED has reported and
  * is yet to drop. */
-static void merge(struct rcache *cache, struct pin *pin)
+static void make_way(struct rcache *cache, struct pin *pin,
+                     bool (*absorbs)(struct pin *pin, struct pin *other), uint64_t *counters)
 {
     struct range asked = pin->node.range;
     size_t longest = min_size(MERGE_FACTOR * range_size(asked), cache->options.longest_merge);
 
     for (struct pin *other = NULL; (other = next_overlapping(cache, asked, other));) {
         struct range both = range_hull(pin->node.range, other->node.range);
-        if (other->basis == pin->basis && load_relaxed(&other->status) == 0 &&
-            range_size(both) <= longest) {
+        if (pin_is_orphan(other)) {
+            invalidate(cache, other, counters);
+        } else if (absorbs && are_alike(pin, other) && range_size(both) <= longest &&
+                   absorbs(pin, other)) {
             pin->node.range = both;
             uncache(cache, other);
         }
     }
 }
 
-void rcache_add(struct rcache *cache, struct pin *pin, bool merges, uint64_t *counters)
+void rcache_add(struct rcache *cache, struct pin *pin,
+                bool (*absorbs)(struct pin *pin, struct pin *other), uint64_t *counters)
 {
+    struct pin_entry *entry = NULL;
+
     enter(cache, counters);
+    if (pin->basis != BASIS_NONE) {
+        make_way(cache, pin, absorbs, counters);
+        entry = pin_table_add(&cache->table, pin);
+    }
     pin->users = 1;
-    pin->cached = pin->basis != BASIS_NONE;
-    if (pin->cached) {
-        if (merges)
-            merge(cache, pin);
-        if (2 * ++cache->count > (size_t)1 << cache->bucket_bits)
-            grow(cache);
-        hash(cache, pin);
+    pin->cached = entry != NULL;
+    if (entry) {
+        entry->users = 1;
         range_tree_add(&cache->tree, &pin->node);
+        if (pin->basis == BASIS_ALLOCATION)
+            list_append(&cache->of_devices, &pin->among_devices);
     }
     leave(cache);
 }
 
-void rcache_release(struct rcache *cache, struct pin *pin, bool keep, uint64_t *counters)
+static ALWAYS_INLINE void put_back(struct rcache *cache, struct pin_entry *entry)
+{
+    if (unlikely(!entry->made) && load_acquire(&entry->pin->status) == 0) {
+        entry->made = true;
+        entry->handle = entry->pin->handle;
+    }
+    if (--entry->users == 0)
+        begin_idling(cache, entry);
+}
+
+void rcache_release(struct rcache *cache, struct pin *pin, size_t place, bool keep,
+                    uint64_t *counters)
 {
     enter(cache, counters);
     if (unlikely(!keep) && pin->cached)
         uncache(cache, pin);
-    if (--pin->users == 0)
-        (pin->cached ? begin_idling : discard)(cache, pin);
-    while (unlikely(is_over_limit(cache))) {
-        uncache(cache, next_victim(cache, NULL));
-        counters[COUNTER_RCACHE_EVICTIONS]++;
-    }
+
+    struct pin_entry *entry = &cache->table.entries[place & cache->table.mask];
+    if (unlikely(entry->pin != pin))
+        entry = pin->cached ? entry_of(cache, pin) : NULL;
+    if (likely(entry))
+        put_back(cache, entry);
+    else if (--pin->users == 0)
+        discard(cache, pin);
+    while (unlikely(is_over_limit(cache)))
+        evict(cache, least_recently_used(cache), counters);
     leave(cache);
 }
 
@@ -270,17 +337,32 @@ void rcache_evict(struct rcache *cache, size_t bytes, uint64_t *counters)
 {
     enter(cache, counters);
     for (struct pin *pin = NULL; bytes && (pin = next_victim(cache, pin));) {
-        bytes -= min_size(bytes, bytes_of(pin));
-        uncache(cache, pin);
-        counters[COUNTER_RCACHE_EVICTIONS]++;
+        bytes -= min_size(bytes, bytes_of(entry_of(cache, pin)));
+        evict(cache, pin, counters);
     }
     leave(cache);
+}
+
+/* Nothing reports that an allocation is freed, and its pin may keep the device's memory taken. */
+static void drop_orphans(struct rcache *cache, uint64_t *counters)
+{
+    struct list *last = cache->of_devices.previous, *node = NULL;
+
+    for (int i = 0; i < CHECKS_PER_SWEEP && node != last && !list_empty(&cache->of_devices); i++) {
+        node = list_pop(&cache->of_devices);
+        list_append(&cache->of_devices, node);
+
+        struct pin *pin = CONTAINER_OF(node, struct pin, among_devices);
+        if (pin_is_orphan(pin))
+            invalidate(cache, pin, counters);
+    }
 }
 
 size_t rcache_sweep(struct rcache *cache, uint64_t *counters)
 {
     enter(cache, counters);
-    size_t count = cache->count;
+    drop_orphans(cache, counters);
+    size_t count = cache->table.count;
     leave(cache);
     return count;
 }

@@ -10,9 +10,9 @@
 #include <pthread.h>
 
 #include "mem/journal.h"
-#include "mem/pin.h"
+#include "mem/pin_table.h"
 
-enum { RCACHE_JOURNALS = 2 };
+enum { RCACHE_JOURNALS = 2, SHORTCUT_BITS = 10 };
 
 struct rcache_options {
     bool shared;
@@ -27,12 +27,27 @@ struct rcache {
     pthread_mutex_t lock;
     uint64_t positions[RCACHE_JOURNALS];
     struct range_tree tree;
-    struct pin **buckets; /* the same pins by their starts, where most buffers start too */
-    unsigned bucket_bits;
-    size_t count;
-    struct list idle; /* least recently used first; kept only if there is a limit */
+    struct pin_table table; /* the same pins */
+    struct list of_devices; /* those with BASIS_ALLOCATION, in the order of their next checks */
+    struct pin *discarded;  /* until the lock is dropped */
+
+    /* Kept only if there is a limit. */
+    struct range_tree idle;
     size_t idle_pins, idle_bytes;
-    struct pin *discarded; /* until the lock is dropped */
+    uint64_t clock;
+
+    /* For recent buffers that began inside a pin, where that began. */
+    struct shortcut {
+        uintptr_t from, to;
+    } shortcuts[1 << SHORTCUT_BITS];
+};
+
+/* What a user needs of a pin, which spares it a wait for the pin's own memory. */
+struct hit {
+    size_t place; /* for rcache_release */
+    enum basis basis;
+    bool made; /* its status is 0, and this is its handle: */
+    uint64_t handle;
 };
 
 int rcache_init(struct rcache *cache, const struct rcache_options *options);
@@ -41,20 +56,23 @@ int rcache_init(struct rcache *cache, const struct rcache_options *options);
 void rcache_destroy(struct rcache *cache);
 
 /* Adds a user to a pin that covers the range, which may still be pending. NULL if there is none.
- * Watched pins count only if `settled`: the monitor has settled since the buffer was mapped. */
-struct pin *rcache_find(struct rcache *cache, struct range range, bool settled, uint64_t *counters);
+ * Watched pins count only if `watched`. What the basis needs checking is left to the caller. */
+struct pin *rcache_find(struct rcache *cache, struct range range, bool watched, struct hit *hit,
+                        uint64_t *counters);
 
-/* Adds a pin that is yet to be made, with one user. If `merges`, it first grows over pins of its
- * own basis that it overlaps, and replaces them. */
-void rcache_add(struct rcache *cache, struct pin *pin, bool merges, uint64_t *counters);
+/* Adds a pin that is yet to be made, with one user. Unless `absorbs` is NULL, it first grows over
+ * each pin like itself that it overlaps and for which that says true, and replaces it. */
+void rcache_add(struct rcache *cache, struct pin *pin,
+                bool (*absorbs)(struct pin *pin, struct pin *other), uint64_t *counters);
 
-/* Takes a user from the pin. Unless `keep`, it is never found again. */
-void rcache_release(struct rcache *cache, struct pin *pin, bool keep, uint64_t *counters);
+/* Takes a user from the pin. Unless `keep`, it is never found again. `place` is only a hint. */
+void rcache_release(struct rcache *cache, struct pin *pin, size_t place, bool keep,
+                    uint64_t *counters);
 
 /* Discards pins with no user, up to at least `bytes` of them. */
 void rcache_evict(struct rcache *cache, size_t bytes, uint64_t *counters);
 
-/* Only applies the journals. Returns how many pins are left. */
+/* Applies the journals, and looks for orphans among a few pins. Returns how many pins are left. */
 size_t rcache_sweep(struct rcache *cache, uint64_t *counters);
 
 #endif

@@ -1,14 +1,31 @@
-/* The registration cache alone, with its list of idle pins and without the monitor's system call.
- * Each hit is on a buffer chosen at random from those in use, which lie evenly among all the pins.
- */
+/* The registration cache alone, with its limit and without the monitor's system call. Each hit is
+ * on a buffer chosen at random from those in use, which lie evenly among all the pins. The choice
+ * depends on the handle of the last hit, so the processor cannot overlap two.
+ *
+ * The floor is what the machine allows any cache that keeps a line for each pin: hits among a few
+ * pins, each followed by a read and a write of a random line in a bare array. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "bench/leat/memory.h"
 #include "bench/measure.h"
+#include "mem/pages.h"
 #include "mem/rcache.h"
 #include "runtime/counter.h"
 
 enum { TURNS = 15, FEW = 100, UNIT = 4096, PIN_SIZE = 2 * UNIT, STRIDE = 3 * UNIT };
+
+struct line {
+    alignas(CACHE_LINE) uint64_t word;
+};
+
+struct workload {
+    size_t pins, used;
+    size_t offset; /* of each buffer in its pin */
+    size_t line_count;
+    struct line *lines;
+    struct rcache cache;
+};
 
 static const struct journal silent;
 static uint64_t counters[COUNTER_COUNT];
@@ -18,75 +35,103 @@ static void discard(struct pin *pin)
     free(pin);
 }
 
-static void fill(struct rcache *cache, size_t count)
+static void *checked(void *block)
+{
+    if (!block)
+        fail("out of memory");
+    return block;
+}
+
+static void fill(struct workload *load)
 {
     const struct rcache_options options = {
-        .max_pins = count, .journals = {&silent, &silent}, .discard = discard};
+        .max_pins = load->pins, .journals = {&silent, &silent}, .discard = discard};
+    size_t size = round_up(load->line_count * sizeof(struct line), HUGE_PAGE);
 
-    if (rcache_init(cache, &options) < 0)
+    if (rcache_init(&load->cache, &options) < 0)
         fail("out of memory");
-    for (size_t i = 0; i < count; i++) {
-        struct pin *pin = aligned_alloc(alignof(struct pin), sizeof *pin);
-        if (!pin)
-            fail("out of memory");
-        *pin =
-            (struct pin){.basis = BASIS_WATCHED, .node.range = {i * STRIDE, i * STRIDE + PIN_SIZE}};
-        rcache_add(cache, pin, false, counters);
-        rcache_release(cache, pin, true, counters);
+    for (size_t i = 0; i < load->pins; i++) {
+        struct pin *pin = checked(malloc(sizeof *pin));
+        *pin = (struct pin){
+            .basis = BASIS_WATCHED, .node.range = {i * STRIDE, i * STRIDE + PIN_SIZE}, .handle = i};
+        rcache_add(&load->cache, pin, NULL, counters);
+        rcache_release(&load->cache, pin, 0, true, counters);
+    }
+    if (size) {
+        load->lines = checked(aligned_alloc(HUGE_PAGE, size));
+        pages_prefer_huge(load->lines, size);
+        memset(load->lines, 0, size);
     }
 }
 
-static double time_turn(struct rcache *cache, size_t used, size_t offset, uint64_t hits)
+static void empty(struct workload *load)
 {
-    static uint64_t state;
-    size_t stride = cache->count / used * STRIDE;
+    rcache_destroy(&load->cache);
+    free(load->lines);
+}
+
+static double time_turn(struct workload *load, uint64_t hits)
+{
+    static uint64_t state, count;
+    size_t stride = load->pins / load->used * STRIDE;
     double start = seconds_now();
 
-    for (uint64_t hit = 0; hit < hits; hit++) {
-        state = state * UINT64_C(6364136223846793005) + 1;
-        uintptr_t first = ((state >> 32) * used >> 32) * stride + offset;
-        struct pin *pin = rcache_find(cache, (struct range){first, first + UNIT}, true, counters);
-        if (!pin)
+    for (uint64_t i = 0; i < hits; i++) {
+        state = (state + ++count) * UINT64_C(6364136223846793005);
+        uintptr_t first = ((state >> 32) * load->used >> 32) * stride + load->offset;
+        struct hit hit;
+        struct pin *pin =
+            rcache_find(&load->cache, (struct range){first, first + UNIT}, true, &hit, counters);
+        if (!pin || !hit.made)
             fail("the cache has lost a pin");
-        rcache_release(cache, pin, true, counters);
+        state += hit.handle;
+        if (load->lines)
+            state += load->lines[(state >> 32) * load->line_count >> 32].word++;
+        rcache_release(&load->cache, pin, hit.place, true, counters);
     }
     return seconds_now() - start;
 }
 
-static double slowdown(size_t count, size_t used, size_t offset, double duration)
+static double slowdown(struct workload *load, double duration)
 {
-    struct rcache few, many;
+    struct workload few = {.pins = FEW, .used = FEW, .offset = load->offset};
     double ratios[TURNS];
     uint64_t hits = 1;
 
-    fill(&few, FEW);
-    fill(&many, count);
+    fill(&few);
+    fill(load);
     for (int turn = 0; turn < TURNS;) {
-        double base = time_turn(&few, FEW, offset, hits);
-        double time = time_turn(&many, min_size(used, count), offset, hits);
+        double base = time_turn(&few, hits);
+        double time = time_turn(load, hits);
         if (base + time < duration / (2 * TURNS) || base <= 0)
             hits *= 2;
         else
             ratios[turn++] = time / base;
     }
-    rcache_destroy(&few);
-    rcache_destroy(&many);
+    empty(&few);
+    empty(load);
     return median(ratios, TURNS);
 }
 
 static double start_run(size_t count, double duration)
 {
-    return slowdown(count, FEW, 0, duration);
+    return slowdown(&(struct workload){.pins = count, .used = min_size(FEW, count)}, duration);
 }
 
 static double inner_run(size_t count, double duration)
 {
-    return slowdown(count, FEW, UNIT, duration);
+    return slowdown(&(struct workload){.pins = count, .used = min_size(FEW, count), .offset = UNIT},
+                    duration);
 }
 
 static double cold_run(size_t count, double duration)
 {
-    return slowdown(count, count, 0, duration);
+    return slowdown(&(struct workload){.pins = count, .used = count}, duration);
+}
+
+static double floor_run(size_t count, double duration)
+{
+    return slowdown(&(struct workload){.pins = FEW, .used = FEW, .line_count = count}, duration);
 }
 
 const struct test cache_hit_test = {
@@ -116,5 +161,15 @@ const struct test cache_cold_hit_test = {
     .default_sizes = {100000},
     .max_size = 16 * MIB,
     .run_alone = cold_run,
+    .malloc_by_default = true,
+};
+
+const struct test cache_floor_test = {
+    .name = "cache-hit-floor",
+    .summary = "the machine's floor for that: a hit among 100, and one of SIZE lines of an array",
+    .unit = UNIT_RATIO,
+    .default_sizes = {100000},
+    .max_size = 16 * MIB,
+    .run_alone = floor_run,
     .malloc_by_default = true,
 };

@@ -9,7 +9,7 @@ leat_add_test(mem-pools INTERNAL LIBRARIES leat_test_fixture
   SOURCES mappings.c pages.c pool_policy.c)
 leat_add_test(mem-peers LIBRARIES leat_test_support SOURCES mappings.c pool_peers.c)
 leat_add_test(rcache INTERNAL LIBRARIES leat_test_fixture
-  SOURCES device.c leases.c rcache.c rcache_model.c)
+  SOURCES device.c device_pins.c leases.c rcache.c rcache_model.c)
 leat_add_test(rcache-threads INTERNAL LIBRARIES leat_test_fixture LABELS threads
   SOURCES device.c pinner.c rcache_threads.c)
 leat_add_test(fixed-io LIBRARIES leat_test_fixture SOURCES fixed_io.c)

@@ -109,7 +109,7 @@ struct device *add_device(struct device_shape shape)
 
 uint64_t seen_through(const struct lease *lease, const void *page)
 {
-    const struct snapshot *snapshot = (struct snapshot *)lease->pin->handle;
+    const struct snapshot *snapshot = (struct snapshot *)lease->handle;
 
     if (!snapshot)
         return *(const uint64_t *)page;

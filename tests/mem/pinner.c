@@ -122,6 +122,82 @@ WorldTest(pinner, requests_share_the_work_and_need_not_each_others_loops, .loops
     require_eq(device->entered, 1);
 }
 
+/* Three requests, each half over the last, behind one that holds up the helper. */
+static struct device *queue_overlapping(struct request requests[4], char *data)
+{
+    struct device *device = stall(&requests[3], false, map_shared(LONG));
+
+    for (size_t i = 0; i < 3; i++)
+        begin(&requests[i], loop, data + i * LONG / 2, LONG);
+    return device;
+}
+
+static void await_all(struct device *device, struct request *requests, int count)
+{
+    device->stalls = false;
+    for (int i = 0; i < count; i++)
+        require_eq(leat_await(&requests[i].future), 0);
+}
+
+static void check_one_pin_serves_all(char *data)
+{
+    struct request requests[4];
+    struct device *device = queue_overlapping(requests, stamp(data, 2 * LONG, 7));
+
+    await_all(device, requests, 4);
+    for (size_t i = 0; i < 3; i++)
+        require_eq(use(device, data + i * LONG / 2, LONG), 7);
+    require_eq(device->entered, 2);
+    require_eq(device->bytes, LONG + 2 * LONG);
+}
+
+WorldTest(pinner, queued_requests_that_overlap_in_part_become_one_pin)
+{
+    check_one_pin_serves_all(map_at(NULL, 2 * LONG));
+}
+
+WorldTest(pinner, so_do_those_for_memory_that_cannot_be_watched)
+{
+    check_one_pin_serves_all(map_shared(2 * LONG));
+}
+
+WorldTest(pinner, a_request_that_overlaps_one_already_with_the_domain_pins_only_itself)
+{
+    char *data = map_at(NULL, 2 * LONG);
+    struct request requests[2];
+    struct device *device = stall(&requests[0], false, data);
+
+    begin(&requests[1], loop, data + LONG / 2, LONG);
+    await_all(device, requests, 2);
+    require(device->entered == 2 && device->bytes == 2 * LONG);
+}
+
+WorldTest(pinner, merged_requests_outlive_one_that_is_cancelled_and_unmapped)
+{
+    char *data = map_stamped(NULL, 2 * LONG, 7);
+    struct request requests[4];
+    struct device *device = queue_overlapping(requests, data);
+
+    require_eq(leat_cancel(&requests[0].future), 0);
+    require_eq(leat_await(&requests[0].future), -ECANCELED);
+    require_eq(mprotect(map_at(data, LONG / 2), LONG / 2, PROT_NONE), 0);
+    await_all(device, requests + 1, 3);
+
+    int asked = device->entered;
+    require(use(device, data + LONG / 2, LONG) == 7 && use(device, data + LONG, LONG) == 7);
+    require_eq(device->entered, asked);
+}
+
+WorldTest(pinner, requests_that_do_not_fit_the_limit_together_are_tried_alone)
+{
+    struct request requests[4];
+    struct device *device = queue_overlapping(requests, map_at(NULL, 2 * LONG));
+
+    device->capacity = 2 * LONG;
+    await_all(device, requests, 4);
+    require_eq(device->bytes, 2 * LONG);
+}
+
 WorldTest(pinner, a_cancelled_request_that_waits_its_turn_touches_nothing)
 {
     char *data = map_at(NULL, LONG);

@@ -34,28 +34,36 @@ static struct range pages(size_t first, size_t count)
     return (struct range){first * UNIT, (first + count) * UNIT};
 }
 
+static bool always(struct pin *pin, struct pin *other)
+{
+    return pin != other;
+}
+
 static struct pin *hold(size_t first, size_t count)
 {
-    struct pin *pin = aligned_alloc(alignof(struct pin), sizeof *pin);
+    struct pin *pin = malloc(sizeof *pin);
 
     require(pin);
-    *pin = (struct pin){.basis = BASIS_WATCHED, .node.range = pages(first, count)};
-    rcache_add(&cache, pin, true, counters);
+    *pin = (struct pin){.basis = BASIS_WATCHED, .node.range = pages(first, count), .handle = first};
+    rcache_add(&cache, pin, always, counters);
     return pin;
 }
 
 static void put(struct pin *pin)
 {
-    rcache_release(&cache, pin, true, counters);
+    rcache_release(&cache, pin, 0, true, counters);
 }
 
 static bool has(size_t first, size_t count)
 {
-    struct pin *pin = rcache_find(&cache, pages(first, count), true, counters);
+    struct hit hit;
+    struct pin *pin = rcache_find(&cache, pages(first, count), true, &hit, counters);
 
-    if (pin)
-        put(pin);
-    return pin != NULL;
+    if (!pin)
+        return false;
+    require(!hit.made || hit.handle == pin->handle);
+    rcache_release(&cache, pin, hit.place, true, counters);
+    return true;
 }
 
 Test(rcache, finds_any_range_inside_a_pin_and_no_other)
@@ -64,9 +72,8 @@ Test(rcache, finds_any_range_inside_a_pin_and_no_other)
     put(hold(10, 4));
     require(has(10, 4) && has(10, 1) && has(11, 3));
     require(!has(9, 2) && !has(10, 5) && !has(14, 1));
-    require_eq(counters[COUNTER_RCACHE_HITS], 3);
-    require_eq(counters[COUNTER_RCACHE_MISSES], 3);
-    require(!rcache_find(&cache, pages(10, 4), false, counters));
+    require(has(11, 3) && !has(11, 4));
+    require(!rcache_find(&cache, pages(10, 4), false, &(struct hit){0}, counters));
     rcache_destroy(&cache);
     require_eq(discarded, 1);
 }
@@ -78,7 +85,7 @@ Test(rcache, overlapping_pins_merge_and_one_in_use_outlives_that)
     put(hold(16, 4));
     put(hold(13, 4));
     require(has(10, 10));
-    require_eq(cache.count, 1);
+    require_eq(cache.table.count, 1);
     require_eq(discarded, 1);
     put(used);
     require_eq(discarded, 2);
@@ -116,6 +123,51 @@ Test(rcache, evicts_the_least_recently_used_and_skips_those_in_use)
     rcache_destroy(&cache);
 }
 
+Test(rcache, evicts_in_the_order_of_a_model_under_random_use)
+{
+    enum { LIMIT = 200, BUFFERS = 300 };
+    int used_at[BUFFERS] = {0}, present = 0;
+    uint64_t state = 1;
+
+    open_cache(LIMIT, 0);
+    for (int step = 1; step <= 10000; step++) {
+        size_t chosen = random_below(&state, BUFFERS), oldest = chosen;
+        size_t first = chosen * chosen * chosen * 2; /* unevenly, so that entries collide */
+        require_eq(has(first + (size_t)step % 2, 1), used_at[chosen] != 0);
+        if (!used_at[chosen]) {
+            put(hold(first, 2));
+            present++;
+        }
+        used_at[chosen] = step;
+        if (present <= LIMIT)
+            continue;
+        for (size_t i = 0; i < BUFFERS; i++)
+            oldest = used_at[i] && used_at[i] < used_at[oldest] ? i : oldest;
+        used_at[oldest] = 0;
+        present--;
+    }
+    rcache_destroy(&cache);
+}
+
+Test(rcache, an_eviction_after_hits_on_thousands_reorders_only_some_and_takes_an_old_one)
+{
+    enum { LIMIT = 3000 };
+    int reordered = 0;
+
+    open_cache(LIMIT, 0);
+    for (size_t i = 0; i < LIMIT; i++)
+        put(hold(i, 1));
+    for (size_t i = 0; i < LIMIT; i++)
+        require(has(i, 1));
+    put(hold(LIMIT, 1));
+    require(discarded == 1 && !has(0, 1));
+    for (struct range_node *at = NULL;
+         (at = range_tree_overlapping(&cache.idle, (struct range){LIMIT + 1, UINTPTR_MAX}, at));)
+        reordered++;
+    require(reordered < LIMIT / 2);
+    rcache_destroy(&cache);
+}
+
 Test(rcache, bytes_are_limited_and_a_pin_over_the_limit_pushes_out_no_other)
 {
     open_cache(0, 8);
@@ -134,7 +186,7 @@ Test(rcache, with_no_limit_keeps_no_list_yet_can_make_room)
     struct pin *used = hold(0, 1);
     for (size_t i = 1; i <= 1000; i++)
         put(hold(i, 1));
-    require(list_empty(&cache.idle));
+    require(!cache.idle.root);
     rcache_evict(&cache, 10 * UNIT, counters);
     require_eq(discarded, 10);
     rcache_evict(&cache, SIZE_MAX, counters);
