@@ -95,6 +95,21 @@ static uint64_t machine_size(void)
     return ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
 }
 
+/* An empty file, as under ulimit -f 0, has no range to list. */
+static int open_vacancies(struct arena *arena)
+{
+    uint64_t offset;
+
+    arena->vacancies = NULL;
+    if (!arena->size)
+        return 0;
+    arena->vacancies = arena_map(arena, SEGMENT_UNIT, &offset);
+    if (arena->vacancies)
+        return 0;
+    arena_close(arena);
+    return error_set(-ENOMEM, "cannot map the memfd for pool memory; check ulimit -v");
+}
+
 int arena_open(struct arena *arena)
 {
     struct gap *all = malloc(sizeof *all);
@@ -113,11 +128,13 @@ int arena_open(struct arena *arena)
     pthread_mutex_init(&arena->lock, NULL);
     list_init(&arena->gaps);
     list_append(&arena->gaps, &all->node);
-    return 0;
+    return open_vacancies(arena);
 }
 
 void arena_close(struct arena *arena)
 {
+    if (arena->vacancies)
+        munmap(arena->vacancies, SEGMENT_UNIT);
     LIST_FOR_EACH (node, &arena->gaps)
         free(CONTAINER_OF(node, struct gap, node));
     pthread_mutex_destroy(&arena->lock);
@@ -175,6 +192,27 @@ static void merge_with_next(struct arena *arena, struct list *node)
     }
 }
 
+/* With the lock held. Returns whether a vacancy overlaps the given range. */
+static bool list_vacancies(struct arena *arena, uint64_t offset, size_t size)
+{
+    struct vacancies *vacancies = arena->vacancies;
+    uint64_t count = 0;
+    bool overlaps = false;
+
+    LIST_FOR_EACH (node, &arena->gaps) {
+        const struct gap *gap = CONTAINER_OF(node, struct gap, node);
+        uint64_t start = round_up(gap->offset, HUGE_PAGE);
+        uint64_t end = (gap->offset + gap->size) / HUGE_PAGE * HUGE_PAGE;
+        if (start >= end || count == MAX_VACANCIES)
+            continue;
+        store_relaxed(&vacancies->ranges[count].start, start);
+        store_relaxed(&vacancies->ranges[count++].end, end);
+        overlaps |= start < offset + size && offset < end;
+    }
+    store_relaxed(&vacancies->count, count);
+    return overlaps;
+}
+
 static void return_range(struct arena *arena, uint64_t offset, size_t size)
 {
     struct gap *gap = malloc(sizeof *gap);
@@ -190,6 +228,8 @@ static void return_range(struct arena *arena, uint64_t offset, size_t size)
     list_append(after, &gap->node);
     merge_with_next(arena, &gap->node);
     merge_with_next(arena, before);
+    if (arena->vacancies && list_vacancies(arena, offset, size))
+        atomic_fetch_add(&arena->vacancies->releases, 1);
     pthread_mutex_unlock(&arena->lock);
 }
 
@@ -197,6 +237,8 @@ void *arena_map(struct arena *arena, size_t size, uint64_t *offset)
 {
     pthread_mutex_lock(&arena->lock);
     bool found = take_range(arena, size, offset);
+    if (found && arena->vacancies)
+        list_vacancies(arena, *offset, size);
     pthread_mutex_unlock(&arena->lock);
     if (!found)
         return NULL;

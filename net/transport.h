@@ -125,7 +125,7 @@ struct transport_ops {
     /* Optional. Delivers, outside a round, the frames that have already arrived. */
     void (*refresh)(struct link *link);
 
-    /* Optional. The peer's memory as mapped here, valid until the next call; or NULL. */
+    /* Optional. The peer's memory as mapped here, valid until the next call or timer; or NULL. */
     void *(*view)(struct link *link, struct place place, size_t length);
     /* Optional. Copies from or to memory that has no view. With length 0, whether it could. */
     bool (*copy)(struct link *link, enum direction direction, uint64_t address, void *local,

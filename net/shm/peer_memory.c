@@ -1,16 +1,27 @@
-/* Reaching a peer's memory: its arena by one mapping that grows, and the rest by system call. */
+/* Reaching a peer's memory: its arena by one mapping, and the rest by system call.
+ *
+ * The mapping grows for a view that needs it, and a timer trims it after the peer has released
+ * something. Trimming too much is harmless, so nothing that the peer says has to be true. */
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+#include "mem/pages.h"
 #include "net/shm/state.h"
+
+#define TRIM_INTERVAL (500 * MILLISECOND)
 
 enum { MAPPING_STEP = 4 * 1024 * 1024 };
 
 static size_t mapping_for(const struct shm_link *link, size_t end)
 {
     return min_size(round_up(end + end / 4, MAPPING_STEP), link->arena_size);
+}
+
+static size_t least_mapping(const struct shm_link *link)
+{
+    return mapping_for(link, link->board_offset + CACHE_LINE);
 }
 
 int shm_map_arena(struct shm_link *link, int fd)
@@ -21,10 +32,75 @@ int shm_map_arena(struct shm_link *link, int fd)
         !range_fits(link->board_offset, CACHE_LINE, (uint64_t)file.st_size))
         return -EPROTO;
     link->arena_size = (size_t)file.st_size;
-    link->arena_mapped = mapping_for(link, link->board_offset + CACHE_LINE);
+    link->arena_mapped = least_mapping(link);
     link->arena = shared_file_map(fd, link->arena_mapped);
     return link->arena ? 0 : -ENOMEM;
 }
+
+/* ---- Letting go of what the peer has released ---- */
+
+static void cut_mapping(struct shm_link *link, size_t size)
+{
+    if (munmap(link->arena + size, link->arena_mapped - size) < 0)
+        return;
+    link->arena_mapped = size;
+    link->arena_needed = min_size(link->arena_needed, size);
+}
+
+/* Page tables outlast a hole in the file, and go only with their mapping. So a duplicate, which has
+ * none, is moved over it, and the kernel joins the pieces again. A failed move may leave a gap. */
+static bool drop_page_tables(struct shm_link *link, size_t start, size_t size)
+{
+    void *duplicate = mremap(link->arena + start, 0, size, MREMAP_MAYMOVE);
+
+    if (duplicate == MAP_FAILED || mremap(duplicate, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                                          link->arena + start) != MAP_FAILED)
+        return true;
+    munmap(duplicate, size);
+    return false;
+}
+
+/* The mapping ends at a vacancy unless it has had to grow past that and its partial last page. */
+static void trim_link(struct shm_link *link)
+{
+    const struct vacancies *vacancies = (const struct vacancies *)link->arena;
+    uint64_t releases = load_acquire(&vacancies->releases);
+    size_t least = least_mapping(link);
+
+    if (releases == link->releases)
+        return;
+    link->releases = releases;
+    for (size_t i = min_size(load_relaxed(&vacancies->count), MAX_VACANCIES); i-- > 0;) {
+        uint64_t start = load_relaxed(&vacancies->ranges[i].start);
+        uint64_t end = min_size(load_relaxed(&vacancies->ranges[i].end), link->arena_mapped);
+        start = start < least ? least : start;
+        if (start >= end || start % HUGE_PAGE)
+            continue;
+        if (end + HUGE_PAGE > link->arena_needed || !drop_page_tables(link, start, end - start))
+            cut_mapping(link, start);
+    }
+    if (link->arena_mapped == least)
+        list_remove(&link->grown_node);
+}
+
+static void trim(struct timer *timer);
+
+static void trim_later(struct shm *shm)
+{
+    if (!list_empty(&shm->grown) && !timer_running(&shm->trim))
+        timer_start(&shm->loop->timers, &shm->trim, clock_after(TRIM_INTERVAL), trim);
+}
+
+static void trim(struct timer *timer)
+{
+    struct shm *shm = CONTAINER_OF(timer, struct shm, trim);
+
+    LIST_FOR_EACH (node, &shm->grown)
+        trim_link(CONTAINER_OF(node, struct shm_link, grown_node));
+    trim_later(shm);
+}
+
+/* ---- Views and copies ---- */
 
 /* Growing a mapping needs no descriptor, so none is kept. */
 static NOINLINE bool grow_mapping(struct shm_link *link, size_t end)
@@ -42,6 +118,10 @@ static NOINLINE bool grow_mapping(struct shm_link *link, size_t end)
     }
     link->arena = arena;
     link->arena_mapped = size;
+    link->arena_needed = end;
+    if (list_empty(&link->grown_node))
+        list_append(&link->shm->grown, &link->grown_node);
+    trim_later(link->shm);
     return true;
 }
 

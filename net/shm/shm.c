@@ -27,6 +27,7 @@ static int shm_open_transport(struct station *station, struct transport **transp
     list_init(&shm->hot);
     list_init(&shm->blocked);
     list_init(&shm->visitors);
+    list_init(&shm->grown);
     for (int bell = 0; bell < BOARD_BELLS; bell++)
         list_init(&shm->retired[bell]);
 
@@ -46,6 +47,7 @@ static void shm_close(struct transport *transport)
     struct shm *shm = CONTAINER_OF(transport, struct shm, transport);
 
     shm_stop_listening(shm);
+    timer_stop(&shm->loop->timers, &shm->trim);
     source_remove(shm->loop, &shm->source);
     free(shm);
 }
@@ -64,6 +66,7 @@ static void shm_disconnect(struct link *base)
     descriptor_close(link->ring_fd);
     list_remove(&link->in_node);
     list_remove(&link->blocked_node);
+    list_remove(&link->grown_node);
     if (link->out.ring)
         munmap(link->out.ring, shm_ring_bytes(link->out.buffer_size));
     if (link->in.ring)
@@ -123,6 +126,7 @@ static int shm_connect(struct transport *transport, int peer, const struct addre
     };
     list_init(&link->in_node);
     list_init(&link->blocked_node);
+    list_init(&link->grown_node);
 
     int status = create_ring(link);
     if (status == 0)

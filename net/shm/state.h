@@ -29,6 +29,8 @@ struct shm {
     leat_loop *loop;
     struct list retired[BOARD_BELLS];
     unsigned accepted;
+    struct list grown; /* links whose mapping of the peer's arena is above its least */
+    struct timer trim; /* runs while there are any */
 
     uid_t user;
     int listener;
@@ -65,6 +67,9 @@ struct shm_link {
     char *arena;
     size_t arena_mapped, arena_size;
     uint64_t board_offset;
+    size_t arena_needed; /* the end of the view for which the mapping last grew, or less */
+    uint64_t releases;   /* of the peer's, that the mapping has followed */
+    struct list grown_node;
     pid_t pid; /* 0 if its memory cannot be copied by system call */
     bool pid_checked;
     uint64_t identity_address; /* reading its name there shows that the process id is right */

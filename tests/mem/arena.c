@@ -1,5 +1,4 @@
 /* Ranges of the arena. */
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "mem/arena.h"
@@ -17,9 +16,9 @@ static bool used[RANGES * MAX_UNITS * 2];
 
 static uint64_t first_fit(uint64_t units)
 {
-    uint64_t start = 0;
+    uint64_t start = 1; /* after the list of vacancies */
 
-    for (uint64_t unit = 0; unit < start + units; unit++)
+    for (uint64_t unit = 1; unit < start + units; unit++)
         start = used[unit] ? unit + 1 : start;
     return start * SEGMENT_UNIT;
 }
@@ -68,7 +67,6 @@ Test(arena, random_ranges_are_zeroed_aligned_and_placed_first_fit)
 Test(arena, a_range_is_the_file_at_its_offset_and_its_pages_go_with_it)
 {
     struct range first, second;
-    struct stat file;
     char byte = 0;
 
     require_eq(arena_open(&arena), 0);
@@ -79,8 +77,7 @@ Test(arena, a_range_is_the_file_at_its_offset_and_its_pages_go_with_it)
     require_eq(byte, 'x');
     give_back(&first);
     give_back(&second);
-    require_eq(fstat(arena.fd, &file), 0);
-    require_eq(file.st_blocks, 0);
+    require_eq(lseek(arena.fd, SEGMENT_UNIT, SEEK_DATA), -1);
     arena_close(&arena);
 }
 
@@ -94,12 +91,32 @@ Test(arena, a_range_of_a_huge_page_is_aligned_and_what_it_skips_is_not_lost)
     char *huge = arena_map(&arena, 3 * MIB, &offset);
     require_eq((uintptr_t)huge % (2 * MIB), 0);
     require_eq(offset, 2 * MIB);
-    take(&second, 31);
+    take(&second, 30);
     give_back(&first);
     arena_unmap(&arena, huge, offset, 3 * MIB);
     give_back(&second);
     require(arena_map(&arena, 64 * MIB, &offset));
-    require_eq(offset, 0);
+    require_eq(offset, 2 * MIB);
+    take(&first, 31);
+    arena_close(&arena);
+}
+
+Test(arena, lists_the_whole_huge_pages_that_are_vacant_and_counts_releases_that_add_to_them)
+{
+    struct range small;
+    uint64_t offset, last;
+
+    require_eq(arena_open(&arena), 0);
+    const struct vacancies *vacancies = arena.vacancies;
+    char *block = arena_map(&arena, 5 * MIB, &offset);
+    require(block && arena_map(&arena, 2 * MIB, &last));
+    take(&small, 1);
+    give_back(&small);
+    require(vacancies->releases == 0 && vacancies->count == 1);
+    arena_unmap(&arena, block, offset, 5 * MIB);
+    require(vacancies->releases == 1 && vacancies->count == 2);
+    require(vacancies->ranges[0].start == offset && vacancies->ranges[0].end == last);
+    require_eq(vacancies->ranges[1].start, last + 2 * MIB);
     arena_close(&arena);
 }
 

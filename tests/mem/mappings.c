@@ -1,4 +1,4 @@
-/* Reading /proc/self/smaps. */
+/* Reading /proc/self. */
 #include "tests/mem/mappings.h"
 
 #include <stdio.h>
@@ -37,4 +37,18 @@ struct mappings read_mappings(const void *address)
     }
     fclose(file);
     return sum;
+}
+
+size_t read_page_tables(void)
+{
+    FILE *file = fopen("/proc/self/status", "re");
+    size_t bytes = 0;
+    char line[512];
+
+    if (!file)
+        abort();
+    while (fgets(line, sizeof line, file))
+        bytes += bytes_if(line, "VmPTE:");
+    fclose(file);
+    return bytes;
 }

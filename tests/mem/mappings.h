@@ -1,4 +1,4 @@
-/* What /proc/self/smaps says about pool memory. */
+/* What /proc/self says about pool memory. */
 #ifndef LEAT_TESTS_MEM_MAPPINGS_H
 #define LEAT_TESTS_MEM_MAPPINGS_H
 
@@ -15,5 +15,8 @@ struct mappings {
 
 /* Sums up the mapping that holds `address`, or with NULL all the mappings of any arena. */
 struct mappings read_mappings(const void *address);
+
+/* The bytes of all the page tables of this process. */
+size_t read_page_tables(void);
 
 #endif

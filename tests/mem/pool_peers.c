@@ -128,6 +128,81 @@ JOB_TEST(pool_peers, a_released_segment_leaves_a_peer_that_does_not_even_poll, .
     CHECK_LE(read_mappings(NULL).resident, 8 * MIB);
 }
 
+static void pause_polling(struct actor *me)
+{
+    leat_future f;
+
+    CHECK_OK(leat_await(leat_submit(me->loop, leat_prep_timer(&f, 10 * 1000 * 1000))));
+}
+
+JOB_TEST(pool_peers, a_peer_unmaps_a_released_segment_and_can_map_the_next, .actors = 2,
+         .settings = {"LEAT_HEAP_IDLE_LIMIT=0", "LEAT_SENDER_HELP=off"})
+{
+    char *landing = borrow(me, 16 * MIB), *block = show_block(me, 16 * MIB, landing);
+    /* It lies beyond, but the peer has no use for it. */
+    char *unseen = me->index == 0 ? alloc(me, 2 * MIB) : NULL;
+
+    if (me->index == 1)
+        CHECK_GE(read_mappings(NULL).size, 16 * MIB);
+    meet(me);
+    leat_free(block);
+    while (me->index == 1 && read_mappings(NULL).size >= 16 * MIB)
+        pause_polling(me);
+    meet(me);
+    leat_free(show_block(me, 16 * MIB, landing));
+    if (me->index == 1)
+        CHECK_GE(counter(me, "net.bytes_mapped"), 32 * MIB);
+    leat_free(unseen);
+}
+
+/* Actor 1 reads a byte in each 2 MiB of a new block of actor 0, and so has a page table for each.
+ */
+static char *show_sparsely(struct actor *me, size_t length, leat_region **region)
+{
+    char *block = me->index == 0 ? alloc(me, length) : NULL, byte;
+    leat_future f;
+    leat_key key;
+
+    if (block) {
+        leat_prep_register(&f, block, length, LEAT_REMOTE_READ, region);
+        CHECK_OK(leat_await(leat_submit(me->loop, &f)));
+        leat_region_key(*region, &key);
+        CHECK_OK(leat_send(me->loop, me->other, 1, &key, sizeof key));
+    } else {
+        CHECK_OK(leat_await(post_recv(me, &f, me->other, 1, &key, sizeof key)));
+        for (size_t at = 0; at < length; at += 2 * MIB)
+            CHECK_OK(leat_await(leat_submit(me->loop, leat_prep_get(&f, &key, at, &byte, 1))));
+    }
+    meet(me);
+    return block;
+}
+
+JOB_TEST(pool_peers, a_peer_frees_its_page_tables_for_a_segment_below_one_in_use, .actors = 2,
+         .settings = {"LEAT_HEAP_IDLE_LIMIT=0"})
+{
+    leat_region *region, *later;
+    char *block = show_sparsely(me, 512 * MIB, &region);
+    leat_future f;
+
+    show_sparsely(me, 256 * MIB, &later);
+    size_t tables = read_page_tables();
+    int count = read_mappings(NULL).count;
+    meet(me);
+    if (me->index == 0)
+        CHECK_OK(leat_await(leat_submit(me->loop, leat_prep_deregister(&f, region))));
+    leat_free(block);
+    /* They took 1 MiB. */
+    while (me->index == 1 && read_page_tables() > tables - MIB / 2)
+        pause_polling(me);
+    meet(me);
+    CHECK_LE(read_mappings(NULL).count, count);
+
+    uint64_t mapped = counter(me, "net.bytes_mapped");
+    show_sparsely(me, 1024 * MIB, &later);
+    if (me->index == 1)
+        CHECK_EQ(counter(me, "net.bytes_mapped"), mapped + 512);
+}
+
 JOB_TEST(pool_peers, a_peers_mapping_follows_what_is_live_and_not_what_has_been, .actors = 2,
          .settings = {"LEAT_HEAP_IDLE_LIMIT=0", "LEAT_SENDER_HELP=off"})
 {
