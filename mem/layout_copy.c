@@ -5,6 +5,10 @@
 
 #include "mem/layout.h"
 
+/* How many bytes of cache lines are asked for before they are needed. The processor's own
+ * prefetching stops at each page, which may hold only a few blocks. */
+enum { LOOK_AHEAD = 2048 };
+
 /* A position in a span. A row is dimension 0 of a strided layout, or all of an indexed one. */
 struct cursor {
     const leat_layout *layout;
@@ -22,6 +26,7 @@ struct run {
     ptrdiff_t stride;
     const size_t *offsets;
     size_t count;
+    size_t lead; /* how many pieces ahead to prefetch */
 };
 
 static bool is_flat(const leat_layout *layout)
@@ -81,15 +86,16 @@ static ALWAYS_INLINE struct run run_ahead(const struct cursor *cursor, size_t si
     size_t index = cursor->index[0];
 
     if (size == cursor->block && layout->offsets)
-        return (struct run){cursor->base, 0, layout->offsets + index, cursor->row_length - index};
+        return (struct run){cursor->base, 0, layout->offsets + index, cursor->row_length - index,
+                            0};
 
     ptrdiff_t offset = layout->offsets ? (ptrdiff_t)layout->offsets[index]
                                        : cursor->row + (ptrdiff_t)index * layout->strides[0];
     char *at = cursor->base + offset + cursor->inside;
 
     if (size == cursor->block)
-        return (struct run){at, layout->strides[0], NULL, cursor->row_length - index};
-    return (struct run){at, (ptrdiff_t)size, NULL, (cursor->block - cursor->inside) / size};
+        return (struct run){at, layout->strides[0], NULL, cursor->row_length - index, 0};
+    return (struct run){at, (ptrdiff_t)size, NULL, (cursor->block - cursor->inside) / size, 0};
 }
 
 static ALWAYS_INLINE void advance(struct cursor *cursor, size_t size, size_t count)
@@ -107,16 +113,30 @@ static ALWAYS_INLINE void advance(struct cursor *cursor, size_t size, size_t cou
         next_row(cursor);
 }
 
-static ALWAYS_INLINE char *piece(struct run run, bool indexed, size_t i)
+/* Reaches no further than LOOK_AHEAD packed bytes. */
+static ALWAYS_INLINE size_t lead_of(struct run run, size_t size)
 {
-    return indexed ? run.at + run.offsets[i] : run.at + (ptrdiff_t)i * run.stride;
+    bool dense = run.stride == (ptrdiff_t)size;
+
+    return dense || size > CACHE_LINE ? LOOK_AHEAD / size : LOOK_AHEAD / CACHE_LINE;
+}
+
+/* Unsigned, since a prefetch past the end of a row may point anywhere. */
+static ALWAYS_INLINE uintptr_t piece(struct run run, bool indexed, size_t i)
+{
+    return (uintptr_t)run.at + (indexed ? run.offsets[i] : i * (size_t)run.stride);
 }
 
 static ALWAYS_INLINE void copy_pieces(struct run to, bool to_indexed, struct run from,
                                       bool from_indexed, size_t size, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        memcpy(piece(to, to_indexed, i), piece(from, from_indexed, i), size);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t line = 0; size <= LOOK_AHEAD && line < size; line += CACHE_LINE) {
+            prefetch_for_write((void *)(piece(to, to_indexed, i + to.lead) + line));
+            __builtin_prefetch((void *)(piece(from, from_indexed, i + from.lead) + line));
+        }
+        memcpy((void *)piece(to, to_indexed, i), (void *)piece(from, from_indexed, i), size);
+    }
 }
 
 /* Each call below compiles to a loop of its own, with no test inside. */
@@ -154,9 +174,16 @@ static void copy_shaped(struct span to_span, struct span from_span, size_t lengt
         size_t size = min_size(min_size(to.block - to.inside, from.block - from.inside), length);
         struct run to_run = run_ahead(&to, size), from_run = run_ahead(&from, size);
         size_t count = min_size(to_run.count, from_run.count);
+        size_t most = length;
 
-        if (count * size > length)
-            count = length / size;
+        /* The last bytes make a run of their own, so that nothing is prefetched past them. */
+        if (length >= size + LOOK_AHEAD) {
+            most -= LOOK_AHEAD;
+            to_run.lead = lead_of(to_run, size);
+            from_run.lead = lead_of(from_run, size);
+        }
+        if (count * size > most)
+            count = most / size;
         copy_run(to_run, from_run, size, count);
         advance(&to, size, count);
         advance(&from, size, count);
