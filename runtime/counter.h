@@ -3,6 +3,7 @@
 #define LEAT_RUNTIME_COUNTER_H
 
 #define COUNTERS(X)                                         \
+    X(LOOP_GENERAL_SUBMITS, "loop.general_submits")         \
     X(LOOP_REMOTE_SUBMITS, "loop.remote_submits")           \
     X(LOOP_CALLBACKS, "loop.callbacks")                     \
     X(LOOP_KERNEL_POLLS, "loop.kernel_polls")               \

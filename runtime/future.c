@@ -26,9 +26,7 @@ static void count_published(leat_loop *loop, const struct future *future)
 void future_claim(struct future *future, leat_loop *loop, uint64_t serial, struct future *group,
                   unsigned depth)
 {
-    future->peer = LEAT_ANY_PEER;
-    future->tag = 0;
-    future->length = 0;
+    future_clear_results(future);
     future->timer.deadline = 0;
     future_make_pending(future, loop, serial, FUTURE_CLAIMED);
     future->group = group;
@@ -48,6 +46,7 @@ void future_adopt(struct future *future)
 
     future_file(future); /* if that fails, so will the start */
     count_one(&loop->adopted);
+    loop->counters[COUNTER_LOOP_GENERAL_SUBMITS]++;
     if (is_internal(future))
         count_one(&loop->published);
     if (future->operation->adopt)

@@ -8,8 +8,8 @@
 
 #include <stdio.h>
 
-#include "runtime/future.h"
 #include "runtime/peer.h"
+#include "runtime/plain.h"
 
 enum group_rule { ALL, CHAIN, RACE };
 enum { MAX_DEPTH = 64 };
@@ -63,13 +63,18 @@ static const char *mark_members(const struct group *group)
     return NULL;
 }
 
+static void reset(struct group *group)
+{
+    *group = (struct group){
+        .members = group->members, .count = group->count, .rule = group->rule, .decider = -1};
+}
+
 /* A group with a fault submits none of its members. */
 static void group_claim(struct future *future, unsigned depth)
 {
     struct group *group = group_of(future);
 
-    *group = (struct group){
-        .members = group->members, .count = group->count, .rule = group->rule, .decider = -1};
+    reset(group);
     if (group->count < 0 || (group->count && !group->members))
         group->fault = "the count is negative or the members are NULL";
     else if (group->rule == RACE && !group->count)
@@ -232,6 +237,64 @@ static void group_start(struct future *future)
     step(future);
 }
 
+/* Whether the members are sound and could each be submitted alone. One that is listed twice keeps
+ * only its later number. */
+static bool members_stand_alone(const struct group *group)
+{
+    if (group->count <= 0 || !group->members)
+        return false;
+    for (int i = 0; i < group->count; i++) {
+        struct future *member = member_at(group, i);
+        if (fault_of(member) || member->operation->claim)
+            return false;
+        member->result = i;
+    }
+    for (int i = 0; i < group->count; i++)
+        if (member_at(group, i)->result != i)
+            return false;
+    return true;
+}
+
+/* Takes in a member that has just been submitted by itself, and may have ended already. */
+static void enlist(struct future *future, struct future *member)
+{
+    int status = future_status(member);
+
+    if (status != LEAT_PENDING) {
+        member->group = NULL;
+        group_member_ended(future, member, status);
+        return;
+    }
+    member->group = future;
+    group_of(future)->holds++;
+    if (member->phase == FUTURE_ENDED)
+        group_member_ended(future, member, member->result);
+}
+
+/* The members of an all wait for nothing, so each can take the short way of its operation. The
+ * group becomes pending last, so no cancel finds it half built. */
+static leat_future *all_submit(leat_loop *loop, struct future *future)
+{
+    struct group *group = group_of(future);
+    int unknown;
+
+    if (!future_is_plain(loop, future) || !members_stand_alone(group))
+        return future_submit(loop, future);
+    reset(group);
+    group->next = group->claimed = group->count;
+    group->holds = 1;
+    for (int i = 0; i < group->count; i++)
+        enlist(future, future_of(leat_submit(loop, group->members[i])));
+    future_clear_results(future);
+    future_submit_unfiled(loop, future);
+    if (unlikely(!future_file(future))) {
+        decide(group, -ENOMEM, NULL);
+        cancel_members(future, &unknown);
+    }
+    let_go(future);
+    return future_public(future);
+}
+
 /* Given how many members will end cancelled, and how many may. */
 static int cancel_outlook(const struct group *group, int cancelled, int unknown)
 {
@@ -269,17 +332,17 @@ static void group_describe(const struct future *future, char *text, size_t size)
                  peer_name(group->decider_peer).text);
 }
 
-#define GROUP_OPERATION(operation_name)                                           \
+#define GROUP_OPERATION(operation_name, short_way)                                \
     {                                                                             \
         .name = operation_name, .waits_for = "its members", .start = group_start, \
-        .cancel = group_cancel, .describe = group_describe, .claim = group_claim, \
-        .adopt = group_adopt, .discard = group_discard,                           \
+        .submit = short_way, .cancel = group_cancel, .describe = group_describe,  \
+        .claim = group_claim, .adopt = group_adopt, .discard = group_discard,     \
     }
 
 static const struct operation operations[] = {
-    [ALL] = GROUP_OPERATION("all"),
-    [CHAIN] = GROUP_OPERATION("chain"),
-    [RACE] = GROUP_OPERATION("race"),
+    [ALL] = GROUP_OPERATION("all", all_submit),
+    [CHAIN] = GROUP_OPERATION("chain", NULL),
+    [RACE] = GROUP_OPERATION("race", NULL),
 };
 
 static leat_future *prepare(leat_future *f, enum group_rule rule, leat_future *const *members,

@@ -18,6 +18,13 @@ static inline uint64_t count_one(_Atomic uint64_t *count)
     return value;
 }
 
+static inline void future_clear_results(struct future *future)
+{
+    future->peer = LEAT_ANY_PEER;
+    future->tag = 0;
+    future->length = 0;
+}
+
 /* Leaves the public results alone. */
 static inline void future_make_pending(struct future *future, leat_loop *loop, uint64_t serial,
                                        enum future_phase phase)
@@ -96,7 +103,8 @@ static ALWAYS_INLINE int await_new(leat_loop *loop, struct future *future,
 /* future_end with status 0, for a future that is not filed. */
 static inline void future_succeed_unfiled(struct future *future, leat_loop *loop)
 {
-    if (unlikely((uintptr_t)future->callback | (uintptr_t)future->parked)) {
+    if (unlikely((uintptr_t)future->callback | (uintptr_t)future->parked |
+                 (uintptr_t)future->group)) {
         future_end(future, 0, NULL);
         return;
     }
