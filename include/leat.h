@@ -200,6 +200,10 @@ leat_future *leat_prep_fsync(leat_future *f, int fd);
 /* Runs on a thread of libuv's pool. The result is read like that of a body. */
 leat_future *leat_prep_offload(leat_future *f, int (*work)(void *arg), void *arg);
 
+/* Between any kinds of memory. The buffers must not overlap. It cannot be cancelled once started.
+ */
+leat_future *leat_prep_copy(leat_future *f, void *to, const void *from, size_t length);
+
 leat_future *leat_prep_timer(leat_future *f, int64_t delay);
 leat_future *leat_prep_call(leat_future *f, leat_body *body, void *arg); /* runs as a callback */
 /* Runs on a stack of its own and never changes thread. Cancelling it cancels what it awaits, then
@@ -219,6 +223,9 @@ leat_future *leat_prep_race(leat_future *f, leat_future *const *members, int cou
 leat_future *leat_then(leat_future *f, leat_callback *callback, void *arg);
 /* A cancel, `timeout` after the operation starts, that ends in -ETIMEDOUT. */
 leat_future *leat_with_timeout(leat_future *f, int64_t timeout);
+/* Shapes the local buffer of a send, receive, active message, get or put, or both of a copy. Its
+ * length then counts packed bytes, and may be less than the layout holds. NULL is contiguous. */
+leat_future *leat_with_layout(leat_future *f, const leat_layout *layout);
 leat_future *leat_with_kind(leat_future *f, leat_memory_kind kind); /* spares the detection */
 
 /* Every submission completes exactly once. A completed future may be submitted again; submitting a

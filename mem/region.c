@@ -243,7 +243,8 @@ static void register_start(struct future *future)
         fault = "the pointer for the region is NULL";
     else if (request->access & ~(unsigned)ALL_ACCESS)
         fault = "the access has bits that are not LEAT_REMOTE_* or LEAT_MIGRATABLE";
-    else if (!fault && lacks_write_access(request))
+    else if (!fault && kind_of(&loop->pool->memory->kinds, request->data) == &host_kind &&
+             lacks_write_access(request))
         fault = "LEAT_REMOTE_WRITE and LEAT_REMOTE_ATOMIC need memory that is mapped and writable";
     else if (request->access & LEAT_REMOTE_ATOMIC && (uintptr_t)request->data % sizeof(uint64_t))
         fault = "LEAT_REMOTE_ATOMIC needs memory that is 8-aligned";
@@ -279,6 +280,7 @@ static void register_describe(const struct future *future, char *text, size_t si
 static const struct operation register_operation = {
     .name = "registration",
     .waits_for = "the helper thread to pin its pages",
+    .accepts = FUTURE_NOT_HOST,
     .start = register_start,
     .cancel = register_cancel,
     .describe = register_describe,

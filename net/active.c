@@ -92,6 +92,7 @@ void active_on_stored(struct endpoint *endpoint, uint64_t handler)
 struct fetch {
     struct mailbox *mailbox;
     struct announcement announcement;
+    const struct grant *grant; /* valid while it starts */
 };
 
 FUTURE_ARGUMENTS(fetch_of, struct fetch);
@@ -120,7 +121,8 @@ static void fetch_start(struct future *future)
         refuse_fetch(future, -ENOMEM);
     } else {
         future->length = length;
-        rendezvous_fetch(mailbox->endpoint, future, &fetch->announcement, mailbox->fetched, length);
+        rendezvous_fetch(mailbox->endpoint, future, &fetch->announcement, fetch->grant,
+                         host_buffer(mailbox->fetched), length);
     }
 }
 
@@ -160,15 +162,16 @@ static void on_fetched(leat_future *f, void *mailbox)
 }
 
 /* False if the message is no more: its sender has withdrawn it, or is lost. */
-static bool begin_fetch(struct mailbox *mailbox, const struct announcement *announcement)
+static bool begin_fetch(struct mailbox *mailbox, const struct unexpected *message)
 {
+    const struct announcement *announcement = &message->announcement;
     struct endpoint *endpoint = mailbox->endpoint;
 
     if (endpoint->status || !rendezvous_claim(endpoint, announcement))
         return false;
 
     struct future *future = future_prepare(&mailbox->fetch, &fetch_operation);
-    *fetch_of(future) = (struct fetch){mailbox, *announcement};
+    *fetch_of(future) = (struct fetch){mailbox, *announcement, unexpected_grant(message)};
     leat_then(&mailbox->fetch, on_fetched, mailbox);
     future_spawn(endpoint->net->station.loop, future);
     return true;
@@ -204,7 +207,7 @@ static void serve(struct mailbox *mailbox)
         drop_fetched(mailbox);
     } else if (message) {
         if (message->announced)
-            fetching = begin_fetch(mailbox, &message->announcement);
+            fetching = begin_fetch(mailbox, message);
         else
             handle(mailbox, message->bytes, &message->announcement);
         unexpected_drop(message);

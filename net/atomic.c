@@ -30,8 +30,10 @@ static uint64_t apply(enum frame_type type, const struct atomic_body *request,
 
 static int check_region(const struct leat_region *region, const struct atomic_body *request)
 {
-    return region_check(region, request->generation, LEAT_REMOTE_ATOMIC, request->offset,
-                        sizeof(uint64_t));
+    int status = region_check(region, request->generation, LEAT_REMOTE_ATOMIC, request->offset,
+                              sizeof(uint64_t));
+
+    return status == 0 && region->kind != LEAT_HOST ? -EOPNOTSUPP : status;
 }
 
 /* ---- The initiator ---- */
@@ -124,6 +126,11 @@ static bool check_request(struct future *future, struct key *key)
     update->request.index = key->index;
     if (!(key->access & LEAT_REMOTE_ATOMIC))
         future_end(future, -EACCES, "the region was registered without LEAT_REMOTE_ATOMIC");
+    else if (key->kind != LEAT_HOST ||
+             (update->old &&
+              kind_of(&future_loop(future)->pool->memory->kinds, update->old) != &host_kind))
+        future_end(future, -EOPNOTSUPP,
+                   "an atomic's word, and its old value, must be in host memory");
     else if (!range_fits(offset, sizeof(uint64_t), key->length))
         future_end(future, -ERANGE, NULL);
     else if (offset % sizeof(uint64_t))
@@ -146,8 +153,8 @@ static void update_start(struct future *future)
         return;
 
     /* The record comes first, so that -ENOMEM means no effect. */
-    struct transfer *transfer =
-        transfer_create(endpoint, future, result_place(update_of(future)), sizeof(uint64_t));
+    struct transfer *transfer = transfer_create(
+        endpoint, future, host_buffer(result_place(update_of(future))), sizeof(uint64_t));
     if (!transfer) {
         future_end(future, -ENOMEM, NULL);
         return;

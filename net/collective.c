@@ -9,12 +9,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mem/buffer.h"
 #include "net/outbox.h"
 #include "net/receive.h"
 #include "net/reduce.h"
 #include "net/send.h"
 
 #define STALL (500 * MILLISECOND)
+#define STEPS_DONE (-1)
 #define DISAGREEMENT "the ranks disagree on which collective this is, or on its arguments"
 
 struct collective {
@@ -141,7 +143,7 @@ static void start_part(struct collectives *collectives, int index)
     const struct move *move = &collectives->moves[index];
     leat_future *f = &collectives->parts[index];
     int peer = peer_at(collectives, move->rank);
-    char *data = move->action == MOVE_REDUCE ? collectives->scratch : running(collectives)->out;
+    char *data = move->action == MOVE_REDUCE ? collectives->scratch : collectives->work;
 
     if (move->length)
         data += move->offset;
@@ -149,7 +151,7 @@ static void start_part(struct collectives *collectives, int index)
         move->action == MOVE_SEND
             ? send_prepare(f, collectives->lane, peer, collectives->tag, data, move->length)
             : receive_prepare(f, collectives->lane, peer, 0, 0, data, move->length);
-    leat_then(f, on_part, collectives);
+    leat_with_kind(leat_then(f, on_part, collectives), collectives->kind);
     future_spawn(loop_of(collectives), part);
 
     /* No rank leaves in good order before it has met its partners in this barrier. */
@@ -162,7 +164,7 @@ static void start_part(struct collectives *collectives, int index)
 /* Starts the next step that has messages. False if there is none. */
 static bool start_step(struct collectives *collectives)
 {
-    int count = 0;
+    int count = collectives->step == STEPS_DONE ? -1 : 0;
 
     while (count == 0)
         count = schedule_step(&collectives->schedule, collectives->step++, collectives->moves);
@@ -198,6 +200,50 @@ static size_t length_of(const struct collective *collective)
            (collective->kind == ALLREDUCE ? reduce_type_size(collective->type) : 1);
 }
 
+static void advance(struct collectives *collectives);
+
+static void on_copied(leat_future *copy, void *arg)
+{
+    struct collectives *collectives = arg;
+
+    collectives->copying = false;
+    if (copy->status < 0)
+        note_failure(collectives, copy->status, future_of(copy)->reason);
+    advance(collectives);
+}
+
+static void copy(struct collectives *collectives, void *to, const void *from, size_t length)
+{
+    const struct kinds *kinds = &collectives->net->station.memory->kinds;
+
+    if (to == from)
+        return;
+    if (kind_of(kinds, to) == &host_kind && kind_of(kinds, from) == &host_kind) {
+        memmove(to, from, length);
+        return;
+    }
+    collectives->copying = true;
+    leat_then(leat_prep_copy(&collectives->copy, to, from, length), on_copied, collectives);
+    future_spawn(loop_of(collectives), future_of(&collectives->copy));
+}
+
+/* Only the processor reduces. */
+static void begin_reduction(struct collectives *collectives, size_t length)
+{
+    struct pool *pool = loop_of(collectives)->pool;
+
+    if (collectives->kind != LEAT_HOST) {
+        collectives->work = pool_alloc(pool, length);
+        collectives->kind = LEAT_HOST;
+        collectives->stands_in = collectives->work;
+    }
+    collectives->scratch = pool_alloc(pool, length);
+    if (collectives->work && collectives->scratch)
+        copy(collectives, collectives->work, running(collectives)->in, length);
+    else
+        note_failure(collectives, -ENOMEM, NULL);
+}
+
 static void begin(struct collectives *collectives)
 {
     const struct collective *collective = running(collectives);
@@ -212,18 +258,19 @@ static void begin(struct collectives *collectives)
     collectives->step = 0;
     collectives->status = 0;
     collectives->reason = NULL;
+    collectives->move_count = 0;
+    collectives->work = collective->out;
+    collectives->kind =
+        length ? kind_of(&collectives->net->station.memory->kinds, collective->out)->id : LEAT_HOST;
     net_count(collectives->net, COUNTER_NET_COLLECTIVES, 1);
     timer_start(&loop_of(collectives)->timers, &collectives->stall, clock_coarse() + STALL,
                 on_stall);
     if (collectives->broken) {
         note_failure(collectives, -ECONNABORTED, "an earlier collective failed");
     } else if (length && collective->kind == ALLGATHER) {
-        memmove((char *)collective->out + (size_t)job->rank * length, collective->in, length);
+        copy(collectives, collectives->work + (size_t)job->rank * length, collective->in, length);
     } else if (length && collective->kind == ALLREDUCE) {
-        memmove(collective->out, collective->in, length);
-        collectives->scratch = pool_alloc(loop_of(collectives)->pool, length);
-        if (!collectives->scratch)
-            note_failure(collectives, -ENOMEM, NULL);
+        begin_reduction(collectives, length);
     }
 }
 
@@ -236,7 +283,10 @@ static void finish(struct collectives *collectives)
     timer_stop(&loop_of(collectives)->timers, &collectives->stall);
     if (collectives->scratch)
         pool_free(collectives->scratch);
+    if (collectives->stands_in)
+        pool_free(collectives->work);
     collectives->scratch = NULL;
+    collectives->stands_in = false;
     if (collectives->status)
         collectives_leave(collectives);
     if (collectives->status && collectives->disputed)
@@ -248,10 +298,21 @@ static void finish(struct collectives *collectives)
     future_end(future, collectives->status, collectives->reason);
 }
 
-/* Goes on until a step is in flight or the queue is empty. */
+/* False if there is nothing to copy, or no more. */
+static bool copy_result(struct collectives *collectives)
+{
+    if (!collectives->stands_in || collectives->step == STEPS_DONE)
+        return false;
+    collectives->step = STEPS_DONE;
+    copy(collectives, running(collectives)->out, collectives->work, collectives->schedule.length);
+    return collectives->copying;
+}
+
+/* Goes on until a step or a copy is in flight, or the queue is empty. */
 static void advance(struct collectives *collectives)
 {
-    while (collectives->status || !start_step(collectives)) {
+    while (!collectives->copying &&
+           (collectives->status || !(start_step(collectives) || copy_result(collectives)))) {
         finish(collectives);
         if (list_empty(&collectives->queue))
             return;
@@ -265,8 +326,8 @@ static void combine(const struct collectives *collectives, int rank)
     const struct collective *collective = running(collectives);
     bool theirs_first = rank < collectives->schedule.rank;
 
-    reduce(collective->out, theirs_first ? collectives->scratch : collective->out,
-           theirs_first ? collective->out : collectives->scratch, collective->count,
+    reduce(collectives->work, theirs_first ? collectives->scratch : collectives->work,
+           theirs_first ? collectives->work : collectives->scratch, collective->count,
            collective->type, collective->reduction);
 }
 
@@ -336,6 +397,8 @@ static void collective_start(struct future *future)
         future_end(future, -EINVAL, fault);
         return;
     }
+    if (future->hint && !buffer_check(future, NULL, 0))
+        return;
     list_append(&collectives->queue, &collective_of(future)->node);
     if (was_idle) {
         begin(collectives);
@@ -389,7 +452,7 @@ static void collective_explain(const struct future *future, int indent)
     {                                                                                            \
         .name = operation_name, .waits_for = "the other ranks, or an earlier collective",        \
         .start = collective_start, .cancel = collective_cancel, .describe = collective_describe, \
-        .explain = collective_explain,                                                           \
+        .explain = collective_explain, .accepts = FUTURE_NOT_HOST,                               \
     }
 
 static const struct operation operations[] = {

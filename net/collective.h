@@ -19,6 +19,10 @@ struct collectives {
     /* The one that is running. */
     struct schedule schedule;
     uint64_t tag;
+    char *work; /* its result, or where that is in a device and must be reduced, a stand-in */
+    leat_memory_kind kind; /* of that */
+    bool stands_in, copying;
+    leat_future copy; /* to or from that */
     void *scratch;
     int step;
     int status;

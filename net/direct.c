@@ -65,6 +65,56 @@ bool direct_copy(struct endpoint *endpoint, enum direction direction, struct pla
     return true;
 }
 
+int direct_copy_span(struct endpoint *endpoint, enum direction direction, struct place remote,
+                     struct span local, size_t length)
+{
+    struct link *link = endpoint->link;
+
+    if (!local.layout)
+        return direct_copy(endpoint, direction, remote, local.base + local.start, length)
+                   ? 0
+                   : NOT_DIRECTLY;
+
+    struct span view = {.base = link->ops->view ? link->ops->view(link, remote, length) : NULL};
+    if (!view.base)
+        return link->ops->copy ? NOT_SCATTERED : NOT_DIRECTLY;
+    layout_copy(direction == FROM_PEER ? local : view, direction == FROM_PEER ? view : local,
+                length);
+    net_count(endpoint->net, COUNTER_NET_BYTES_MAPPED, length);
+    return 0;
+}
+
+static ALWAYS_INLINE int access_region(struct endpoint *endpoint, const struct key *key,
+                                       enum direction direction, uint64_t offset, struct span local,
+                                       size_t length)
+{
+    if (unlikely(key->kind != LEAT_HOST) || !direct_enter(endpoint, key->generation))
+        return NOT_DIRECTLY;
+
+    const struct leat_region *region = direct_region(endpoint, key);
+    int status = region
+                     ? region_check(region, key->generation, right_for(direction), offset, length)
+                     : NOT_DIRECTLY;
+    if (status == 0 && length)
+        status = direct_copy_span(endpoint, direction, place_after(region->place, offset), local,
+                                  length);
+    if (direction == TO_PEER)
+        full_fence(); /* a completed put is visible, even to one who learns of it another way */
+    return direct_leave(endpoint) ? status : NOT_DIRECTLY;
+}
+
+int direct_access(struct endpoint *endpoint, const struct key *key, enum direction direction,
+                  uint64_t offset, void *local, size_t length)
+{
+    return access_region(endpoint, key, direction, offset, (struct span){.base = local}, length);
+}
+
+int direct_access_span(struct endpoint *endpoint, const struct key *key, enum direction direction,
+                       uint64_t offset, struct span local, size_t length)
+{
+    return access_region(endpoint, key, direction, offset, local, length);
+}
+
 bool direct_reaches(struct endpoint *endpoint, struct place remote, size_t length)
 {
     struct link *link = endpoint->link;

@@ -15,10 +15,26 @@ bool direct_enter(struct endpoint *endpoint, uint64_t use);
 /* False if the peer shut us out meanwhile, in which case what was read cannot be trusted. */
 bool direct_leave(struct endpoint *endpoint);
 
-/* These two come between the two above. The first gives the record of a key's region, or NULL. */
+/* What a copy comes to, if not to a status. The second: it might, from contiguous memory. */
+enum { NOT_DIRECTLY = 1, NOT_SCATTERED };
+
+/* These three come between the two above. The first gives a key's record, or NULL. */
 const struct leat_region *direct_region(struct endpoint *endpoint, const struct key *key);
 bool direct_copy(struct endpoint *endpoint, enum direction direction, struct place remote,
                  void *local, size_t length);
+int direct_copy_span(struct endpoint *endpoint, enum direction direction, struct place remote,
+                     struct span local, size_t length);
+
+/* A whole get or put, with the region checked and kept from being deregistered meanwhile. */
+int direct_access(struct endpoint *endpoint, const struct key *key, enum direction direction,
+                  uint64_t offset, void *local, size_t length);
+int direct_access_span(struct endpoint *endpoint, const struct key *key, enum direction direction,
+                       uint64_t offset, struct span local, size_t length);
+
+static inline unsigned right_for(enum direction direction)
+{
+    return direction == FROM_PEER ? LEAT_REMOTE_READ : LEAT_REMOTE_WRITE;
+}
 
 /* Whether a copy is likely to work. */
 bool direct_reaches(struct endpoint *endpoint, struct place remote, size_t length);

@@ -181,12 +181,22 @@ void endpoint_confirm(struct endpoint *endpoint)
     endpoint->late = false;
 }
 
+int endpoint_verdict(const struct endpoint *endpoint, bool started, const char **cause)
+{
+    bool finalized = endpoint->departed || endpoint->status == -ESHUTDOWN;
+
+    *cause = finalized ? "the job is being finalized" : endpoint->cause;
+    if (!finalized)
+        return endpoint->status;
+    return started ? -ESHUTDOWN : -ECANCELED;
+}
+
 void endpoint_end_future(const struct endpoint *endpoint, struct future *future, bool started)
 {
-    if (endpoint->departed || endpoint->status == -ESHUTDOWN)
-        future_end(future, started ? -ESHUTDOWN : -ECANCELED, "the job is being finalized");
-    else
-        future_end(future, endpoint->status, endpoint->cause);
+    const char *cause;
+    int status = endpoint_verdict(endpoint, started, &cause);
+
+    future_end(future, status, cause);
 }
 
 /* No future may end while the peer could still be copying to or from its buffer. */
@@ -221,6 +231,8 @@ static void tear_down(struct task *task)
 
     if (endpoint->link->mine)
         shut_out(endpoint);
+    if (endpoint->link->ops->sever)
+        endpoint->link->ops->sever(endpoint->link);
     send_abandon(endpoint);
     transfers_abandon(endpoint);
     outbox_abandon(endpoint);

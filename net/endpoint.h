@@ -91,7 +91,8 @@ static inline const char *endpoint_failure(const struct endpoint *endpoint)
     return endpoint->cause ? endpoint->cause : leat_strerror(endpoint->status);
 }
 
-/* Ends a future that needed a failed endpoint. `started`: it may have had an effect. */
+/* How a future that needed a failed endpoint ends. `started`: it may have had an effect. */
+COLD int endpoint_verdict(const struct endpoint *endpoint, bool started, const char **cause);
 COLD void endpoint_end_future(const struct endpoint *endpoint, struct future *future, bool started);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef LEAT_NET_FRAME_H
 #define LEAT_NET_FRAME_H
 
-#include "mem/place.h"
+#include "net/grant.h"
 #include "runtime/compiler.h"
 
 enum frame_type {
@@ -12,7 +12,7 @@ enum frame_type {
     FRAME_ANNOUNCE, /* the tag               announce_body: a message that stays with its sender */
     FRAME_WITHDRAW, /* the sender's transfer none: forget that announcement */
     FRAME_HELP,     /* your transfer         help_body: copy chunks of it to this place */
-    FRAME_PULL,     /* your transfer         pull_body: send it as data frames */
+    FRAME_PULL,     /* your transfer         pull_body: supply it */
     FRAME_DATA,     /* your transfer         its next bytes */
     FRAME_DONE,     /* your transfer         done_body */
     FRAME_GET,      /* my transfer           access_body */
@@ -23,7 +23,18 @@ enum frame_type {
     FRAME_GOODBYE,  /* unused                none: all are in finalize; my leaving is no death */
     FRAME_FETCH_ADD,    /* my transfer           atomic_body; the old value comes back as data */
     FRAME_COMPARE_SWAP, /* my transfer           the same */
+    FRAME_PIECE,        /* your transfer         piece_body: read these bytes of it */
+    FRAME_RELEASE,      /* your transfer         release_body: I have read all before there */
+    FRAME_PUT_OFFER,    /* my transfer           access_body: pull it into your region */
     FRAME_TYPES
+};
+
+/* How a transfer's bytes may be supplied, from the worst to the best. */
+enum means {
+    BY_FRAMES,
+    BY_STAGES, /* grants of pieces that have been packed into pool memory */
+    BY_GRANT,  /* one, of the bytes as they lie */
+    NOT_ASKED
 };
 
 /* Messages match, and wait, only within their lane. */
@@ -52,7 +63,18 @@ struct frame {
 struct announce_body {
     uint64_t transfer;
     uint64_t length;
-    struct place place;
+    struct grant grant;
+};
+
+struct piece_body {
+    uint64_t transfer;
+    uint64_t start, length;
+    uint64_t means; /* of the request that it answers */
+    struct grant grant;
+};
+
+struct release_body {
+    uint64_t position;
 };
 
 struct help_body {
@@ -62,7 +84,8 @@ struct help_body {
 
 struct pull_body {
     uint64_t transfer;
-    uint64_t length;
+    uint64_t start, length; /* the second is that of the whole transfer */
+    uint64_t means;
 };
 
 struct done_body {
@@ -87,6 +110,8 @@ struct credit_body {
 /* The body of a frame that carries no payload. */
 union frame_fields {
     struct announce_body announce;
+    struct piece_body piece;
+    struct release_body release;
     struct help_body help;
     struct pull_body pull;
     struct done_body done;
@@ -105,7 +130,8 @@ static inline bool frame_is_stream(struct frame frame)
 static inline bool frame_is_request(struct frame frame)
 {
     return frame.type == FRAME_EAGER || frame.type == FRAME_ANNOUNCE || frame.type == FRAME_GET ||
-           frame.type == FRAME_FETCH_ADD || frame.type == FRAME_COMPARE_SWAP;
+           frame.type == FRAME_PUT_OFFER || frame.type == FRAME_FETCH_ADD ||
+           frame.type == FRAME_COMPARE_SWAP;
 }
 
 /* A pure decoder: checks all that can be checked without state, and copies the fields out. */

@@ -1,9 +1,11 @@
 /* Passes each frame that comes in to the protocol that it belongs to. */
 #include "net/atomic.h"
 #include "net/flow.h"
+#include "net/intake.h"
 #include "net/receive.h"
+#include "net/region_service.h"
 #include "net/rendezvous.h"
-#include "net/rma.h"
+#include "net/supply.h"
 
 /* Returns false for a frame that makes no sense. */
 static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, const char *body)
@@ -21,19 +23,26 @@ static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, con
     case FRAME_HELP:
         return rendezvous_on_help(endpoint, frame.word, &fields.help);
     case FRAME_PULL:
-        return rendezvous_on_pull(endpoint, frame.word, &fields.pull);
+        return supply_on_pull(endpoint, frame.word, &fields.pull);
+    case FRAME_PIECE:
+        return intake_on_piece(endpoint, frame.word, &fields.piece);
+    case FRAME_RELEASE:
+        return supply_on_release(endpoint, frame.word, fields.release.position);
     case FRAME_DATA:
-        return transfer_on_data(endpoint, frame.word, body, frame.length);
+        return intake_on_data(endpoint, frame.word, body, frame.length);
     case FRAME_DONE:
         return transfer_on_done(endpoint, frame.word, (int)fields.done.status);
     case FRAME_GET:
-        rma_on_get(endpoint, frame.word, &fields.access);
+        service_on_get(endpoint, frame.word, &fields.access);
         return true;
     case FRAME_PUT:
-        rma_on_put(endpoint, frame.word, &fields.access);
+        service_on_put(endpoint, frame.word, &fields.access);
+        return true;
+    case FRAME_PUT_OFFER:
+        service_on_put_offer(endpoint, frame.word, &fields.access);
         return true;
     case FRAME_PUT_DATA:
-        return rma_on_put_data(endpoint, frame.word, body, frame.length);
+        return service_on_put_data(endpoint, frame.word, body, frame.length);
     case FRAME_FETCH_ADD:
     case FRAME_COMPARE_SWAP:
         atomic_on_request(endpoint, frame, &fields.atomic);
@@ -68,14 +77,14 @@ void *endpoint_landing(struct endpoint *endpoint, struct frame frame)
 {
     if (endpoint->status)
         return NULL;
-    return frame.type == FRAME_DATA ? transfer_landing(endpoint, frame.word, frame.length)
-                                    : rma_put_landing(endpoint, frame.word, frame.length);
+    return frame.type == FRAME_DATA ? intake_landing(endpoint, frame.word, frame.length)
+                                    : service_put_landing(endpoint, frame.word, frame.length);
 }
 
 void endpoint_landed(struct endpoint *endpoint, struct frame frame)
 {
     if (frame.type == FRAME_DATA)
-        transfer_fill(transfer_find(endpoint, frame.word), frame.length);
+        intake_landed(transfer_find(endpoint, frame.word), frame.length);
     else
-        rma_put_landed(endpoint, frame.length);
+        service_put_landed(endpoint, frame.length);
 }

@@ -52,6 +52,7 @@ void net_join(struct net *net)
     const struct job *job = net->station.job;
     uint64_t peers = (uint64_t)job->ranks * (uint64_t)job->loops;
 
+    net->station.loop->detects_kinds = net->station.memory->kinds.detect;
     budget_init(&net->eager_budget, job->unexpected_limit, peers);
     budget_init(&net->announce_budget, job->announce_limit, peers);
     budget_init(&net->active_budget, job->announce_limit, peers);
@@ -101,6 +102,9 @@ bool net_is_closing(const struct net *net)
 {
     for (int i = 0; i < net->transport_count; i++)
         if (net->transports[i]->closing)
+            return true;
+    LIST_FOR_EACH (node, &net->endpoints)
+        if (!list_empty(&endpoint_at(node)->transfers))
             return true;
     return false;
 }

@@ -75,7 +75,7 @@ bool net_is_at_rest(const struct net *net);
 /* Gives up on every peer, which ends all that is still in flight in the next round. */
 void net_hang_up(struct net *net);
 
-/* Whether a transport is still seeing a link out. */
+/* Whether a transport is still seeing a link out, or a device is still at work for a transfer. */
 bool net_is_closing(const struct net *net);
 
 /* After net_hang_up and the rounds that follow from it. */

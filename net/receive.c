@@ -8,6 +8,7 @@
 #include "net/arrow.h"
 #include "net/bytes.h"
 #include "net/flow.h"
+#include "net/intake.h"
 #include "net/near_miss.h"
 #include "net/outbox.h"
 #include "net/unexpected.h"
@@ -42,19 +43,42 @@ static void unpost(struct matcher *matcher, struct receive *receive)
     receive->tally = NULL;
 }
 
+/* A device's copy may end the future later. */
+static NOINLINE void unpack(struct endpoint *endpoint, struct receive *receive, const void *bytes,
+                            size_t length, int status)
+{
+    struct future *future = future_of_arguments(receive);
+    struct transfer *transfer =
+        transfer_create(endpoint, future, buffer_of(future, receive->data), length);
+
+    if (!transfer) {
+        future_end(future, -ENOMEM, NULL);
+        return;
+    }
+    transfer->result = status;
+    intake_store(transfer, bytes, length);
+    transfer_end(transfer, 0);
+}
+
 static void take_bytes(struct endpoint *endpoint, struct receive *receive, uint64_t tag,
                        const void *bytes, size_t length, uint32_t number)
 {
     struct future *future = future_of_arguments(receive);
-    int status = 0;
+    int status = length > receive->capacity ? -EMSGSIZE : 0;
 
     receive_set_envelope(future, endpoint->peer, tag, length);
-    if (likely(!receive->probe)) {
-        arrow_end(endpoint, future, number);
-        copy_bytes(receive->data, bytes, min_size(length, receive->capacity));
-        status = length > receive->capacity ? -EMSGSIZE : 0;
-        net_count(endpoint->net, COUNTER_NET_RECEIVES, 1);
+    if (unlikely(receive->probe)) {
+        future_end(future, 0, NULL);
+        return;
     }
+    net_count(endpoint->net, COUNTER_NET_RECEIVES, 1);
+    arrow_end(endpoint, future, number);
+    length = min_size(length, receive->capacity);
+    if (!buffer_of_is_simple(future)) {
+        unpack(endpoint, receive, bytes, length, status);
+        return;
+    }
+    copy_bytes(receive->data, bytes, length);
     future_end(future, status, NULL);
 }
 
@@ -67,7 +91,7 @@ static bool claim(struct endpoint *endpoint, const struct receive *receive,
 }
 
 static void take_announced(struct endpoint *endpoint, struct receive *receive, uint64_t tag,
-                           const struct announcement *announcement)
+                           const struct announcement *announcement, const struct grant *grant)
 {
     struct future *future = future_of_arguments(receive);
 
@@ -78,7 +102,8 @@ static void take_announced(struct endpoint *endpoint, struct receive *receive, u
     }
     net_count(endpoint->net, COUNTER_NET_RECEIVES, 1);
     arrow_end(endpoint, future, announcement->number);
-    rendezvous_fetch(endpoint, future, announcement, receive->data, receive->capacity);
+    rendezvous_fetch(endpoint, future, announcement, grant, buffer_of(future, receive->data),
+                     receive->capacity);
 }
 
 static struct receive *find_request(const struct endpoint *endpoint, struct frame frame)
@@ -104,8 +129,7 @@ bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void 
         take_bytes(endpoint, receive, frame.word, body, frame.length, number);
     }
     if (!taken)
-        unexpected_store(endpoint, frame,
-                         &(struct announcement){.length = frame.length, .number = number}, body);
+        unexpected_store(endpoint, frame, number, body);
     if (unlikely(account_is_low(&endpoint->eager)))
         flow_review(endpoint);
     return true;
@@ -114,7 +138,7 @@ bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void 
 bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
                          const struct announce_body *body)
 {
-    struct announcement announcement = {body->transfer, body->length, body->place, frame.ticket,
+    struct announcement announcement = {body->transfer, body->length, frame.ticket,
                                         arrow_number(endpoint)};
     struct account *account = flow_announce_account(endpoint, (enum lane)frame.lane);
     bool gone = false;
@@ -130,10 +154,10 @@ bool receive_on_announce(struct endpoint *endpoint, struct frame frame,
         }
         gone = !receive->probe;
         unpost(&endpoint->net->matchers[receive->lane], receive);
-        take_announced(endpoint, receive, frame.word, &announcement);
+        take_announced(endpoint, receive, frame.word, &announcement, &body->grant);
     }
     if (!gone)
-        unexpected_store(endpoint, frame, &announcement, NULL);
+        unexpected_store_announcement(endpoint, frame, &announcement, &body->grant);
     if (account_is_low(account))
         flow_review(endpoint);
     return true;
@@ -167,7 +191,8 @@ static bool take_stored(struct net *net, struct receive *receive)
             receive_set_envelope(future_of_arguments(receive), found->peer, found->tag, 0);
             endpoint_end_future(message->endpoint, future_of_arguments(receive), false);
         } else if (!message->endpoint->status && claim(message->endpoint, receive, announcement)) {
-            take_announced(message->endpoint, receive, found->tag, announcement);
+            take_announced(message->endpoint, receive, found->tag, announcement,
+                           unexpected_grant(message));
         } else {
             unexpected_drop(message);
             continue;
@@ -190,13 +215,10 @@ static void receive_start(struct future *future)
 {
     struct receive *receive = receive_of(future);
     struct net *net = future_loop(future)->net;
-    const char *fault = buffer_fault(receive->data, receive->capacity);
     struct endpoint *endpoint = NULL;
 
-    if (unlikely(fault)) {
-        future_end(future, -EINVAL, fault);
+    if (!buffer_check(future, receive->data, receive->capacity))
         return;
-    }
     receive->tally = NULL;
     receive_file_stragglers(future_loop(future));
     if (receive->match.peer != LEAT_ANY_PEER) {
@@ -219,7 +241,7 @@ static void receive_start(struct future *future)
 }
 
 /* Only users submit, so the lane is the tagged one. */
-static leat_future *receive_submit(leat_loop *loop, struct future *future)
+static ALWAYS_INLINE leat_future *submit_host(leat_loop *loop, struct future *future)
 {
     struct receive *receive = receive_of(future);
 
@@ -235,6 +257,18 @@ static leat_future *receive_submit(leat_loop *loop, struct future *future)
     receive->tally = &recent->endpoint->requests[LANE_TAGGED];
     match_post(matcher, &receive->match);
     return future_submit_unfiled(loop, future);
+}
+
+static NOINLINE leat_future *submit_any_kind(leat_loop *loop, struct future *future)
+{
+    return buffer_proves_host(loop, future, receive_of(future)->data) ? submit_host(loop, future)
+                                                                      : future_submit(loop, future);
+}
+
+static leat_future *receive_submit(leat_loop *loop, struct future *future)
+{
+    return unlikely(loop->detects_kinds) ? submit_any_kind(loop, future)
+                                         : submit_host(loop, future);
 }
 
 static int receive_cancel(struct future *future)
@@ -267,6 +301,7 @@ static void receive_describe(const struct future *future, char *text, size_t siz
 static const struct operation receive_operation = {
     .name = "receive",
     .waits_for = "a matching message",
+    .accepts = FUTURE_NOT_SIMPLE,
     .start = receive_start,
     .submit = receive_submit,
     .cancel = receive_cancel,

@@ -3,7 +3,9 @@
 #include "net/rendezvous.h"
 
 #include "net/direct.h"
+#include "net/intake.h"
 #include "net/outbox.h"
+#include "net/supply.h"
 #include "runtime/sanitizer.h"
 
 /* A helper's chunk is soon over, unless the helper has lost its core. */
@@ -23,7 +25,7 @@ static bool copy_chunk(struct transfer *transfer, enum direction direction, size
         return false;
 
     bool copied = direct_copy(endpoint, direction, place_after(transfer->message.remote, start),
-                              transfer->local + start, length);
+                              transfer->buffer.base + start, length);
     return direct_leave(endpoint) && copied;
 }
 
@@ -48,37 +50,37 @@ static struct ticket *own_ticket(const struct transfer *offer)
     return &offer->endpoint->link->mine->tickets[offer->own_ticket];
 }
 
-int rendezvous_offer(struct endpoint *endpoint, struct future *future, struct frame frame,
-                     const void *data, size_t length, struct transfer **offered)
+static void offer_ticket(struct transfer *offer)
 {
-    struct transfer *offer = transfer_create(endpoint, NULL, (void *)data, length);
+    offer->own_ticket = take_ticket(offer->endpoint);
+    if (offer->own_ticket == NO_TICKET)
+        return;
 
-    if (!offer)
-        return -ENOMEM;
-    offer->state = TRANSFER_OFFERED;
-    offer->message.withdrawing = false;
-    offer->own_ticket = take_ticket(endpoint);
-    if (offer->own_ticket != NO_TICKET) {
-        /* The announcement publishes these. */
-        struct ticket *ticket = own_ticket(offer);
-        store_relaxed(&ticket->claimed, 0);
-        store_relaxed(&ticket->helped, 0);
-        store_relaxed(&ticket->help_failed, 0);
-        store_relaxed(&ticket->offer, offer->number);
-    }
+    /* The announcement publishes these. */
+    struct ticket *ticket = own_ticket(offer);
+    store_relaxed(&ticket->claimed, 0);
+    store_relaxed(&ticket->helped, 0);
+    store_relaxed(&ticket->help_failed, 0);
+    store_relaxed(&ticket->offer, offer->number);
+}
 
-    struct announce_body body = {offer->number, length,
-                                 memory_place(endpoint->net->station.memory, data, length)};
+bool rendezvous_offer(struct transfer *offer, struct frame frame)
+{
+    struct announce_body body;
+
+    if (offer->own_ticket == NO_TICKET)
+        offer_ticket(offer);
+    body.transfer = offer->number;
+    body.length = offer->length;
+    supply_grant(offer, &body.grant);
     frame.type = FRAME_ANNOUNCE;
     frame.ticket = offer->own_ticket;
-    frame.length = sizeof body;
-    if (!endpoint_send(endpoint, frame, &body)) {
-        transfer_end(offer, 0);
-        return -EAGAIN;
-    }
-    offer->future = future;
-    *offered = offer;
-    return 0;
+    frame.length = (uint32_t)(offsetof(struct announce_body, grant) + grant_size(&body.grant));
+    if (!endpoint_send(offer->endpoint, frame, &body))
+        return false;
+    offer->state = TRANSFER_OFFERED;
+    offer->message.withdrawing = false;
+    return true;
 }
 
 int rendezvous_withdraw(struct transfer *offer)
@@ -87,7 +89,7 @@ int rendezvous_withdraw(struct transfer *offer)
     bool ticketed = offer->own_ticket != NO_TICKET;
 
     if (offer->state != TRANSFER_OFFERED)
-        return -EALREADY;
+        return offer->state == TRANSFER_OVER && offer->result == -ECANCELED ? 0 : -EALREADY;
     if (ticketed && !atomic_compare_exchange_strong(&own_ticket(offer)->offer, &number, 0))
         return -EALREADY;
     if (!offer->message.withdrawing)
@@ -128,7 +130,7 @@ bool rendezvous_on_help(struct endpoint *endpoint, uint64_t number, const struct
     struct transfer *offer = transfer_find(endpoint, number);
 
     if (!offer || offer->state != TRANSFER_OFFERED || offer->own_ticket == NO_TICKET ||
-        help->length > offer->length)
+        help->length > offer->length || !buffer_is_simple(&offer->buffer))
         return false;
     offer->future->reason = "the receiver to finish copying";
     if (endpoint->net->station.loop->settings->sender_help &&
@@ -138,28 +140,6 @@ bool rendezvous_on_help(struct endpoint *endpoint, uint64_t number, const struct
         offer->message.chunk = help->chunk;
         transfer_help(offer, help_step);
     }
-    return true;
-}
-
-static size_t stream_step(struct transfer *offer)
-{
-    size_t length = transfer_lend(offer, FRAME_DATA, offer->partner);
-
-    if (offer->moved == offer->length)
-        transfer_end(offer, 0);
-    return length;
-}
-
-bool rendezvous_on_pull(struct endpoint *endpoint, uint64_t number, const struct pull_body *pull)
-{
-    struct transfer *offer = transfer_find(endpoint, number);
-
-    if (!offer || offer->state != TRANSFER_OFFERED || !pull->length || pull->length > offer->length)
-        return false;
-    offer->partner = pull->transfer;
-    offer->length = pull->length;
-    offer->future->reason = "room on the link for the rest of its bytes";
-    transfer_stream(offer, stream_step);
     return true;
 }
 
@@ -191,21 +171,8 @@ bool rendezvous_claim(const struct endpoint *endpoint, const struct announcement
 
 static void answer(struct transfer *fetch)
 {
-    outbox_send_done(fetch->endpoint, fetch->partner, 0, fetch->future, fetch->result);
-    fetch->future = NULL;
+    fetch->answers = true;
     transfer_end(fetch, 0);
-}
-
-static void pull(struct transfer *fetch)
-{
-    struct pull_body body = {fetch->number, fetch->length};
-
-    fetch->moved = 0;
-    fetch->future->reason = "the sender to stream the bytes, which it does when it polls";
-    transfer_expect(fetch);
-    outbox_send(fetch->endpoint,
-                (struct frame){.type = FRAME_PULL, .length = sizeof body, .word = fetch->partner},
-                &body);
 }
 
 static size_t fetch_alone(struct transfer *fetch)
@@ -213,7 +180,7 @@ static size_t fetch_alone(struct transfer *fetch)
     size_t length = min_size(fetch->message.chunk, fetch->length - fetch->moved);
 
     if (!copy_chunk(fetch, FROM_PEER, fetch->moved, length))
-        pull(fetch);
+        intake_pull(fetch, BY_FRAMES);
     else if ((fetch->moved += length) == fetch->length)
         answer(fetch);
     return length;
@@ -272,7 +239,7 @@ static void invite_help(struct transfer *fetch)
 {
     fetch->message.chunk = min_size(fetch->message.chunk, round_up(fetch->length / 2, CACHE_LINE));
     struct help_body help = {
-        memory_place(fetch->endpoint->net->station.memory, fetch->local, fetch->length),
+        memory_place(fetch->endpoint->net->station.memory, fetch->buffer.base, fetch->length),
         fetch->length, fetch->message.chunk};
 
     fetch->message.failed = false;
@@ -284,12 +251,13 @@ static void invite_help(struct transfer *fetch)
 }
 
 void rendezvous_fetch(struct endpoint *endpoint, struct future *future,
-                      const struct announcement *announcement, void *data, size_t capacity)
+                      const struct announcement *announcement, const struct grant *grant,
+                      struct buffer buffer, size_t capacity)
 {
     const struct station *station = &endpoint->net->station;
     const struct settings *settings = station->loop->settings;
     struct transfer *fetch =
-        transfer_create(endpoint, future, data, min_size(announcement->length, capacity));
+        transfer_create(endpoint, future, buffer, min_size(announcement->length, capacity));
 
     if (!fetch) {
         endpoint_fail(endpoint, -ENOMEM, NULL);
@@ -298,15 +266,21 @@ void rendezvous_fetch(struct endpoint *endpoint, struct future *future,
     }
     fetch->result = announcement->length > capacity ? -EMSGSIZE : 0;
     fetch->partner = announcement->transfer;
-    fetch->message.remote = announcement->place;
     fetch->message.ticket = announcement->ticket;
     fetch->message.chunk = settings->copy_chunk;
     future->reason = "its bytes to be copied";
 
-    if (!fetch->length)
+    if (!fetch->length) {
         answer(fetch);
-    else if (!direct_reaches(endpoint, announcement->place, fetch->length))
-        pull(fetch);
+        return;
+    }
+    if (unlikely(grant->way != GRANT_PLACE || !buffer_is_simple(&buffer))) {
+        intake_grant(fetch, grant);
+        return;
+    }
+    fetch->message.remote = grant->place;
+    if (!direct_reaches(endpoint, grant->place, fetch->length))
+        intake_pull(fetch, BY_FRAMES);
     else if (settings->sender_help &&
              (fetch->length >= WORTH_SHARING || fetch->length > fetch->message.chunk) &&
              announcement->ticket != NO_TICKET && endpoint->peer != station->peer)

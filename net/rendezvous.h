@@ -1,8 +1,8 @@
 /* Messages that stay with their sender until a receive takes them.
  *
- * The receiver copies the bytes directly and answers "done". For a long message it invites the
- * sender to help, and the two claim chunks from the ticket. Where it cannot copy directly, it
- * pulls: the sender streams the bytes as frames, and no answer is needed. */
+ * The announcement carries a grant, by which the receiver reads the bytes and then answers "done".
+ * For a long message in host memory that it can copy directly, it invites the sender to help, and
+ * the two claim chunks from the ticket. Where the grant is of no use, it pulls: see intake.h. */
 #ifndef LEAT_NET_RENDEZVOUS_H
 #define LEAT_NET_RENDEZVOUS_H
 
@@ -11,24 +11,20 @@
 struct announcement {
     uint64_t transfer;
     uint64_t length;
-    struct place place;
     uint16_t ticket;
     uint32_t number; /* see net/arrow.h */
 };
 
 /* ---- The sender ---- */
 
-/* Announces a message with the lane and the tag of `frame`. -EAGAIN for want of room, or -ENOMEM.
- */
-int rendezvous_offer(struct endpoint *endpoint, struct future *future, struct frame frame,
-                     const void *data, size_t length, struct transfer **offered);
+/* Announces a message with the lane and the tag of `frame`. False for want of room. */
+bool rendezvous_offer(struct transfer *offer, struct frame frame);
 
 /* Returns what leat_cancel does. */
 int rendezvous_withdraw(struct transfer *offer);
 
-/* These return false if the receiver broke the protocol. */
+/* False if the receiver broke the protocol. */
 bool rendezvous_on_help(struct endpoint *endpoint, uint64_t number, const struct help_body *help);
-bool rendezvous_on_pull(struct endpoint *endpoint, uint64_t number, const struct pull_body *pull);
 
 /* ---- The receiver ---- */
 
@@ -39,6 +35,7 @@ bool rendezvous_is_on_offer(const struct endpoint *endpoint,
 bool rendezvous_claim(const struct endpoint *endpoint, const struct announcement *announcement);
 
 void rendezvous_fetch(struct endpoint *endpoint, struct future *future,
-                      const struct announcement *announcement, void *data, size_t capacity);
+                      const struct announcement *announcement, const struct grant *grant,
+                      struct buffer buffer, size_t capacity);
 
 #endif

@@ -1,6 +1,7 @@
 /* The loop over a ring's frames lives above the seam, so that the commonest frames cost no call. */
 #include "net/ring_delivery.h"
 
+#include "mem/buffer.h"
 #include "net/receive.h"
 #include "runtime/plain.h"
 #include "runtime/sanitizer.h"
@@ -44,7 +45,7 @@ static int deliver_in_order(struct ring_end *end, struct link *link, int budget)
         uint64_t tag = slot->frame.word;
         if (unlikely(slot->frame.type != FRAME_EAGER || slot->frame.lane != LANE_TAGGED) ||
             unlikely(length > FRAME_INLINE_BODY) || unlikely(length > receive->capacity) ||
-            (unlikely(filed) && (receive->probe || loop->trace)) ||
+            (unlikely(filed) && (receive->probe || loop->trace || !buffer_of_is_simple(future))) ||
             unlikely(!match_accepts(&receive->match, peer, tag)))
             break;
         oldest = oldest->next;

@@ -1,24 +1,16 @@
-/* Both ends of a get or a put. The region is checked anew for every chunk, so a deregistration
- * never waits for more than one, and a transfer that it interrupts ends -ESTALE. */
+/* The initiator of a get or a put. It hauls the bytes itself where it can, and has the loop that
+ * owns the key serve whatever is left. */
 #include "net/rma.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "net/bytes.h"
 #include "net/direct.h"
+#include "net/haul.h"
+#include "net/intake.h"
 #include "net/outbox.h"
-#include "net/transfer.h"
+#include "net/supply.h"
 #include "runtime/plain.h"
-
-enum { NOT_DIRECTLY = 1 };
-
-static unsigned right_for(enum direction direction)
-{
-    return direction == FROM_PEER ? LEAT_REMOTE_READ : LEAT_REMOTE_WRITE;
-}
-
-/* ---- The initiator ---- */
 
 struct access {
     const leat_key *key;
@@ -33,25 +25,6 @@ struct access {
 
 FUTURE_ARGUMENTS(access_of, struct access);
 
-/* Returns a status, or NOT_DIRECTLY. */
-static int copy_directly(struct endpoint *endpoint, const struct key *key, enum direction direction,
-                         uint64_t offset, void *local, size_t length)
-{
-    if (!direct_enter(endpoint, key->generation))
-        return NOT_DIRECTLY;
-
-    const struct leat_region *region = direct_region(endpoint, key);
-    int status = region
-                     ? region_check(region, key->generation, right_for(direction), offset, length)
-                     : NOT_DIRECTLY;
-    if (status == 0 &&
-        !direct_copy(endpoint, direction, place_after(region->place, offset), local, length))
-        status = NOT_DIRECTLY;
-    if (direction == TO_PEER)
-        full_fence(); /* a completed put is visible, even to one who learns of it another way */
-    return direct_leave(endpoint) ? status : NOT_DIRECTLY;
-}
-
 static struct access_body rest_of(const struct transfer *transfer)
 {
     return (struct access_body){transfer->access.key.generation, transfer->access.key.index,
@@ -59,13 +32,18 @@ static struct access_body rest_of(const struct transfer *transfer)
                                 transfer->length - transfer->moved};
 }
 
+/* The owner forgets a put that is left unfinished when the next is opened. */
 static size_t put_data_step(struct transfer *put)
 {
-    size_t length = transfer_lend(put, FRAME_PUT_DATA, put->number);
+    size_t length = supply_frame(put, FRAME_PUT_DATA, put->number);
 
     net_count(put->endpoint->net, COUNTER_NET_BYTES_STREAMED, length);
-    if (put->moved == put->length)
+    if (put->moved == put->length) {
         transfer_wait(put, TRANSFER_SENT);
+    } else if (put->failed) {
+        transfer_end(put, 0);
+        return 1;
+    }
     return length;
 }
 
@@ -87,44 +65,48 @@ static size_t put_open_step(struct transfer *put)
 static void ask_owner(struct transfer *transfer)
 {
     struct access_body rest = rest_of(transfer);
+    struct frame frame = {.type = FRAME_GET, .length = sizeof rest, .word = transfer->number};
+    bool is_host = transfer->access.key.kind == LEAT_HOST || !rest.length;
 
     transfer->future->reason = "the loop that registered the region to be polled";
-    if (transfer->access.direction == TO_PEER) {
+    if (transfer->access.direction == FROM_PEER) {
+        intake_expect(transfer, BY_GRANT);
+    } else if (is_host) {
         transfer_stream(transfer, put_open_step);
         return;
+    } else {
+        frame.type = FRAME_PUT_OFFER;
+        transfer->is_put = true;
+        transfer->step = NULL;
+        transfer_wait(transfer, TRANSFER_OFFERED);
     }
-    transfer_expect(transfer);
-    outbox_send(transfer->endpoint,
-                (struct frame){.type = FRAME_GET, .length = sizeof rest, .word = transfer->number},
-                &rest);
+    outbox_send(transfer->endpoint, frame, &rest);
 }
 
-static size_t copy_step(struct transfer *transfer)
+/* An owner that supplies or pulls a device's region counts positions from the start. */
+static void on_hauled(struct transfer *transfer, int outcome)
 {
-    size_t chunk = transfer->endpoint->net->station.loop->settings->copy_chunk;
-    size_t length = min_size(chunk, transfer->length - transfer->moved);
-    int status =
-        copy_directly(transfer->endpoint, &transfer->access.key, transfer->access.direction,
-                      transfer->access.offset + transfer->moved,
-                      length ? transfer->local + transfer->moved : NULL, length);
-
-    if (status == NOT_DIRECTLY)
-        ask_owner(transfer);
-    else if (status < 0 || (transfer->moved += length) == transfer->length)
-        transfer_end(transfer, status);
-    return length;
+    if (outcome != HAUL_REFUSED || transfer->failed) {
+        transfer_end(transfer, outcome < 0 ? outcome : 0);
+        return;
+    }
+    if (transfer->access.key.kind != LEAT_HOST)
+        transfer->moved = transfer->issued = 0;
+    ask_owner(transfer);
 }
 
 /* Reads the key and checks the request against it. On failure it has ended the future. */
 static bool check_request(struct future *future, struct key *key)
 {
     struct access *access = access_of(future);
-    const char *fault = buffer_fault(access->data, access->length);
 
-    access->key_read = !fault && access->key &&
-                       key_decode(access->key, future_loop(future)->pool->memory->key_salt, key);
+    access->key_read = false;
+    if (!buffer_check(future, access->data, access->length))
+        return false;
+    access->key_read =
+        access->key && key_decode(access->key, future_loop(future)->pool->memory->key_salt, key);
     if (unlikely(!access->key_read)) {
-        future_end(future, -EINVAL, fault ? fault : BAD_KEY);
+        future_end(future, -EINVAL, BAD_KEY);
         return false;
     }
     access->owner = future->peer = key->owner;
@@ -178,7 +160,8 @@ static leat_future *access_submit(leat_loop *loop, struct future *future)
     int peer = peer_to_use(net, &key);
     const struct recent_endpoint *recent = endpoint_recent(net, peer);
     if (recent->peer != peer || !rma_is_quick(net, access->length, peer) ||
-        copy_directly(recent->endpoint, &key, access->direction, access->offset, access->data,
+        (unlikely(loop->detects_kinds) && !buffer_proves_host(loop, future, access->data)) ||
+        direct_access(recent->endpoint, &key, access->direction, access->offset, access->data,
                       access->length) != 0)
         return future_submit(loop, future);
     count_access(net, access->direction);
@@ -202,13 +185,15 @@ static void access_start(struct future *future)
         return;
     count_access(net, access->direction);
 
-    bool quick = rma_is_quick(net, access->length, endpoint->peer);
-    int status = quick ? copy_directly(endpoint, &key, access->direction, access->offset,
+    bool quick = endpoint->link->direct && buffer_of_is_simple(future) &&
+                 rma_is_quick(net, access->length, endpoint->peer);
+    int status = quick ? direct_access(endpoint, &key, access->direction, access->offset,
                                        access->data, access->length)
                        : NOT_DIRECTLY;
     struct transfer *transfer = NULL;
     if (status == NOT_DIRECTLY) {
-        transfer = transfer_create(endpoint, future, access->data, access->length);
+        transfer =
+            transfer_create(endpoint, future, buffer_of(future, access->data), access->length);
         status = transfer ? 0 : -ENOMEM;
     }
     future->length = access->length;
@@ -219,10 +204,9 @@ static void access_start(struct future *future)
     transfer->access.key = key;
     transfer->access.offset = access->offset;
     transfer->access.direction = access->direction;
-    if (quick)
+    transfer->hauled = on_hauled;
+    if (quick || !access->length || !haul_region(transfer))
         ask_owner(transfer);
-    else
-        transfer_copy(transfer, copy_step);
 }
 
 static void access_describe(const struct future *future, char *text, size_t size)
@@ -239,11 +223,13 @@ static void access_describe(const struct future *future, char *text, size_t size
 static const struct operation operations[] = {
     [FROM_PEER] = {.name = "get",
                    .waits_for = "its bytes to be copied",
+                   .accepts = FUTURE_NOT_SIMPLE,
                    .start = access_start,
                    .submit = access_submit,
                    .describe = access_describe},
     [TO_PEER] = {.name = "put",
                  .waits_for = "its bytes to be copied",
+                 .accepts = FUTURE_NOT_SIMPLE,
                  .start = access_start,
                  .submit = access_submit,
                  .describe = access_describe},
@@ -273,111 +259,4 @@ leat_future *leat_prep_put(leat_future *f, const leat_key *key, size_t offset, c
                            size_t length)
 {
     return prepare(f, TO_PEER, key, offset, data, length);
-}
-
-/* ---- The owner ---- */
-
-/* Finds where an access begins. Whatever the status, guard_leave must follow. */
-static int enter_region(struct net *net, const struct access_body *access, enum direction direction,
-                        void **bytes)
-{
-    const struct leat_region *region =
-        regions_find(&net->station.memory->regions, (uint32_t)access->index);
-
-    guard_enter(&net->in_use, access->generation);
-    int status = region_check(region, access->generation, right_for(direction), access->offset,
-                              access->length);
-    *bytes = status == 0 ? (void *)(uintptr_t)(region->place.address + access->offset) : NULL;
-    return status;
-}
-
-static size_t serve_get_step(struct transfer *get)
-{
-    struct endpoint *endpoint = get->endpoint;
-    struct access_body rest = rest_of(get);
-    size_t length = endpoint_stream_length(endpoint, rest.length);
-    struct frame frame = {.type = FRAME_DATA, .length = (uint32_t)length, .word = get->partner};
-    void *bytes;
-    int status = enter_region(endpoint->net, &rest, FROM_PEER, &bytes);
-    bool blocked = status == 0 && !endpoint_send(endpoint, frame, bytes);
-
-    guard_leave(&endpoint->net->in_use);
-    if (blocked)
-        return 0;
-    if (status < 0)
-        outbox_send_done(endpoint, get->partner, status, NULL, 0);
-    if (status < 0 || (get->moved += length) == get->length)
-        transfer_end(get, status);
-    return sizeof frame + length;
-}
-
-void rma_on_get(struct endpoint *endpoint, uint64_t partner, const struct access_body *access)
-{
-    struct transfer *get = transfer_create(endpoint, NULL, NULL, access->length);
-
-    if (!get) {
-        outbox_send_done(endpoint, partner, -ENOMEM, NULL, 0);
-        return;
-    }
-    get->partner = partner;
-    get->access.key.generation = access->generation;
-    get->access.key.index = access->index & 0x3fffff;
-    get->access.offset = access->offset;
-    transfer_stream(get, serve_get_step);
-}
-
-/* After enter_region, and whatever was to be written. */
-static void advance_put(struct endpoint *endpoint, size_t length, int status)
-{
-    struct access_body *rest = &endpoint->put;
-    uint64_t partner = endpoint->put_number;
-
-    guard_leave(&endpoint->net->in_use);
-    rest->offset += length;
-    rest->length -= length;
-    if (status < 0 || !rest->length) {
-        endpoint->put_number = 0;
-        outbox_send_done(endpoint, partner, status, NULL, 0);
-    }
-}
-
-bool rma_on_put_data(struct endpoint *endpoint, uint64_t partner, const void *data, size_t length)
-{
-    void *bytes;
-
-    if (partner != endpoint->put_number)
-        return true; /* sent before our refusal arrived */
-    if (length > endpoint->put.length)
-        return false;
-
-    int status = enter_region(endpoint->net, &endpoint->put, TO_PEER, &bytes);
-    if (status == 0)
-        copy_bytes(bytes, data, length);
-    advance_put(endpoint, length, status);
-    return true;
-}
-
-void *rma_put_landing(struct endpoint *endpoint, uint64_t partner, size_t length)
-{
-    void *bytes;
-
-    if (partner != endpoint->put_number || length > endpoint->put.length)
-        return NULL;
-    enter_region(endpoint->net, &endpoint->put, TO_PEER, &bytes);
-    if (!bytes)
-        guard_leave(&endpoint->net->in_use);
-    return bytes;
-}
-
-void rma_put_landed(struct endpoint *endpoint, size_t length)
-{
-    advance_put(endpoint, length, 0);
-}
-
-void rma_on_put(struct endpoint *endpoint, uint64_t partner, const struct access_body *access)
-{
-    endpoint->put = *access;
-    endpoint->put_number = partner;
-    if (!access->length)
-        rma_on_put_data(endpoint, partner, NULL, 0);
 }

@@ -9,6 +9,7 @@
 
 #include "net/arrow.h"
 #include "net/outbox.h"
+#include "net/piece.h"
 #include "net/rendezvous.h"
 #include "net/ring.h"
 #include "runtime/plain.h"
@@ -21,8 +22,8 @@ struct send {
     const void *data;
     size_t length;
 
-    struct transfer *offer; /* once announced */
-    struct list node;       /* while it waits its turn */
+    struct transfer *transfer; /* once it is being packed or announced; that then ends the future */
+    struct list node;          /* while it waits its turn */
 };
 
 FUTURE_ARGUMENTS(send_of, struct send);
@@ -35,7 +36,7 @@ static bool suits_eager(const struct endpoint *endpoint, const struct send *send
     if (send->length > settings->eager_limit)
         return false;
     return send->length <= settings->pool_eager_limit || !endpoint->link->direct ||
-           memory_place(station->memory, send->data, send->length).offset == OUTSIDE_ARENA;
+           memory_place(station->memory, send->data, 1).offset == OUTSIDE_ARENA;
 }
 
 static inline bool has_eager_credit(const struct endpoint *endpoint, const struct send *send)
@@ -61,9 +62,9 @@ static inline struct frame eager_frame(const struct send *send, enum lane lane)
 }
 
 /* False for want of room. */
-static bool emit_eagerly(struct endpoint *endpoint, const struct send *send)
+static bool emit_eagerly(struct endpoint *endpoint, const struct send *send, const void *bytes)
 {
-    if (!endpoint_send(endpoint, eager_frame(send, send->lane), send->data))
+    if (!endpoint_send(endpoint, eager_frame(send, send->lane), bytes))
         return false;
     endpoint->eager_credit -= send->length + MESSAGE_COST;
     net_count(
@@ -79,7 +80,7 @@ static NOINLINE leat_future *submit_eagerly(leat_loop *loop, struct future *futu
 
     /* Only a ring is sure not to hold the frame back. */
     if (!endpoint->ring || buffer_fault(send->data, send->length) || !suits_eager(endpoint, send) ||
-        !emit_eagerly(endpoint, send))
+        !emit_eagerly(endpoint, send, send->data))
         return future_submit(loop, future);
     return future_submit_finished(loop, future);
 }
@@ -123,7 +124,7 @@ static NOINLINE leat_future *ring_and_finish(leat_loop *loop, struct future *fut
 
 /* Only users submit, so the lane is the tagged one. Every way out is a jump, so that a short
  * message to a ring makes no call. */
-static leat_future *send_submit(leat_loop *loop, struct future *future)
+static ALWAYS_INLINE leat_future *submit_host(leat_loop *loop, struct future *future)
 {
     const struct send *send = send_of(future);
     struct endpoint *endpoint = likely(future_is_plain(loop, future)) ? open_way(loop, send) : NULL;
@@ -136,6 +137,50 @@ static leat_future *send_submit(leat_loop *loop, struct future *future)
     if (unlikely(ring_wants_doorbell(endpoint->ring)))
         return ring_and_finish(loop, future, endpoint->link);
     return future_submit_finished(loop, future);
+}
+
+static NOINLINE leat_future *submit_any_kind(leat_loop *loop, struct future *future)
+{
+    return buffer_proves_host(loop, future, send_of(future)->data) ? submit_host(loop, future)
+                                                                   : future_submit(loop, future);
+}
+
+static leat_future *send_submit(leat_loop *loop, struct future *future)
+{
+    return unlikely(loop->detects_kinds) ? submit_any_kind(loop, future)
+                                         : submit_host(loop, future);
+}
+
+/* False when memory is out. */
+static bool make_transfer(struct endpoint *endpoint, struct future *future)
+{
+    struct send *send = send_of(future);
+
+    if (send->transfer)
+        return true;
+    send->transfer = transfer_create(endpoint, future, buffer_of(future, send->data), send->length);
+    if (send->transfer)
+        send->transfer->state = TRANSFER_WAITING;
+    return send->transfer;
+}
+
+/* Begins to pack an eager message. If it cannot, the message is announced instead. */
+static void pack(struct endpoint *endpoint, struct future *future)
+{
+    struct send *send = send_of(future);
+    struct piece *piece =
+        make_transfer(endpoint, future) ? piece_create(send->transfer, send->length, true) : NULL;
+
+    if (piece)
+        piece_pack(piece);
+}
+
+/* NULL unless it was packed. */
+static struct piece *packed_piece(const struct send *send)
+{
+    struct piece *piece = send->transfer ? piece_first(send->transfer) : NULL;
+
+    return piece && piece->stage ? piece : NULL;
 }
 
 /* Collectives announce for free: each has only a few messages in flight. */
@@ -152,14 +197,16 @@ static bool announce(struct endpoint *endpoint, struct future *future)
         return false;
     }
 
-    int64_t time = arrow_time(future);
-    int status = rendezvous_offer(endpoint, future, frame, send->data, send->length, &send->offer);
-    if (status == -EAGAIN)
-        return false;
-    if (status < 0) {
-        future_end(future, status, NULL);
+    if (!make_transfer(endpoint, future)) {
+        future_end(future, -ENOMEM, NULL);
         return true;
     }
+    if (packed_piece(send))
+        pieces_drop(send->transfer);
+
+    int64_t time = arrow_time(future);
+    if (!rendezvous_offer(send->transfer, frame))
+        return false;
     arrow_begin(endpoint, future, time);
     *credit -= cost;
     future->reason =
@@ -168,12 +215,26 @@ static bool announce(struct endpoint *endpoint, struct future *future)
     return true;
 }
 
+static bool needs_packing(const struct future *future)
+{
+    return !buffer_of_is_simple(future) && send_of(future)->length;
+}
+
 /* False if it has to wait. Otherwise the future may be gone. */
 static bool try_to_go(struct endpoint *endpoint, struct future *future)
 {
     const struct send *send = send_of(future);
+    struct transfer *transfer = send->transfer;
+    const struct piece *packed = packed_piece(send);
 
-    if (!suits_eager(endpoint, send))
+    if (unlikely(packed) && transfer->busy)
+        return false;
+    if (unlikely(packed) && transfer->failed) {
+        transfer_end(transfer, 0);
+        return true;
+    }
+    /* One that has a transfer and is not packed has begun to be announced. */
+    if (!packed && (transfer || needs_packing(future) || !suits_eager(endpoint, send)))
         return announce(endpoint, future);
     if (!has_eager_credit(endpoint, send)) {
         if (endpoint->heard_dry || lane_is_for_collectives(send->lane))
@@ -184,9 +245,13 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
     }
 
     int64_t time = arrow_time(future);
-    if (!emit_eagerly(endpoint, send))
+    if (!emit_eagerly(endpoint, send, packed ? packed->stage : send->data))
         return false;
     arrow_begin(endpoint, future, time);
+    if (transfer) {
+        transfer->future = NULL;
+        transfer_end(transfer, 0);
+    }
     outbox_end(endpoint, future, 0);
     return true;
 }
@@ -194,12 +259,9 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
 static void send_start(struct future *future)
 {
     struct send *send = send_of(future);
-    const char *fault = buffer_fault(send->data, send->length);
 
-    if (unlikely(fault)) {
-        future_end(future, -EINVAL, fault);
+    if (!buffer_check(future, send->data, send->length))
         return;
-    }
 
     struct endpoint *endpoint = endpoint_for(future, send->peer);
     if (unlikely(!endpoint))
@@ -215,7 +277,9 @@ static void send_start(struct future *future)
     }
 
     struct list *waiting = &endpoint->sends[send->lane];
-    send->offer = NULL;
+    send->transfer = NULL;
+    if (needs_packing(future) && suits_eager(endpoint, send))
+        pack(endpoint, future);
     if (likely(list_empty(waiting) && try_to_go(endpoint, future)))
         return;
     list_append(waiting, &send->node);
@@ -234,24 +298,31 @@ bool send_flush(struct endpoint *endpoint, enum lane lane)
     return false;
 }
 
+/* Those that have transfers end with them. */
 void send_abandon(struct endpoint *endpoint)
 {
-    for (int lane = 0; lane < LANES; lane++)
-        for (struct list *node; (node = list_pop(&endpoint->sends[lane]));)
-            endpoint_end_future(endpoint,
-                                future_of_arguments(CONTAINER_OF(node, struct send, node)), false);
+    for (int lane = 0; lane < LANES; lane++) {
+        for (struct list *node; (node = list_pop(&endpoint->sends[lane]));) {
+            struct send *send = CONTAINER_OF(node, struct send, node);
+            if (!send->transfer)
+                endpoint_end_future(endpoint, future_of_arguments(send), false);
+        }
+    }
 }
 
 static int send_cancel(struct future *future)
 {
     struct send *send = send_of(future);
 
-    if (send->offer)
-        return rendezvous_withdraw(send->offer);
+    if (send->transfer && send->transfer->state != TRANSFER_WAITING)
+        return rendezvous_withdraw(send->transfer);
     list_remove(&send->node);
     /* The next in line may need less than this one did. */
     endpoint_writable(endpoint_find(future_loop(future)->net, send->peer));
-    future_end(future, -ECANCELED, NULL);
+    if (send->transfer)
+        transfer_cancel(send->transfer);
+    else
+        future_end(future, -ECANCELED, NULL);
     return 0;
 }
 
@@ -267,6 +338,7 @@ static void send_describe(const struct future *future, char *text, size_t size)
 static const struct operation send_operation = {
     .name = "send",
     .waits_for = "earlier sends, first contact, or room on the link; the receiver has to poll",
+    .accepts = FUTURE_NOT_SIMPLE,
     .start = send_start,
     .submit = send_submit,
     .cancel = send_cancel,
@@ -313,6 +385,7 @@ static void message_describe(const struct future *future, char *text, size_t siz
 static const struct operation message_operation = {
     .name = "active message",
     .waits_for = "earlier ones, first contact, or room on the link; the receiver has to poll",
+    .accepts = FUTURE_NOT_SIMPLE,
     .start = message_start,
     .cancel = send_cancel,
     .describe = message_describe,
@@ -340,7 +413,7 @@ static NOINLINE int send_by_future(leat_loop *loop, int peer, uint64_t tag, cons
 int leat_send(leat_loop *loop, int peer, uint64_t tag, const void *data, size_t length)
 {
     const struct send send = {.peer = peer, .tag = tag, .data = data, .length = length};
-    bool plain = likely(loop) && likely(loop_is_plain(loop)) &&
+    bool plain = likely(loop) && likely(loop_is_plain(loop)) && likely(!loop->detects_kinds) &&
                  (likely(!this_thread.polling) || this_thread.coroutine);
     struct endpoint *endpoint = plain ? open_way(loop, &send) : NULL;
 

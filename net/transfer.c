@@ -1,11 +1,14 @@
 /* Transfer records, and the copier: the task that works through those that copy directly. */
 #include "net/transfer.h"
 
-#include "net/bytes.h"
-#include "net/outbox.h"
+#include <string.h>
 
-struct transfer *transfer_create(struct endpoint *endpoint, struct future *future, void *local,
-                                 size_t length)
+#include "net/haul.h"
+#include "net/outbox.h"
+#include "net/piece.h"
+
+struct transfer *transfer_create(struct endpoint *endpoint, struct future *future,
+                                 struct buffer buffer, size_t length)
 {
     struct net *net = endpoint->net;
     struct transfer *transfer = pool_alloc(net->station.loop->pool, sizeof *transfer);
@@ -22,15 +25,51 @@ struct transfer *transfer_create(struct endpoint *endpoint, struct future *futur
     transfer->number = UINT64_C(1) << 63 | ++net->transfer_serial << 32 | slot;
     transfer->endpoint = endpoint;
     transfer->future = future;
-    transfer->result = 0;
-    transfer->local = local;
+    transfer->state = TRANSFER_COPYING;
+    transfer->means = NOT_ASKED;
+    transfer->buffer = buffer;
     transfer->length = length;
     transfer->moved = 0;
+    memset(&transfer->result, 0,
+           offsetof(struct transfer, hauled) - offsetof(struct transfer, result));
     transfer->nap.deadline = 0;
     transfer->own_ticket = NO_TICKET;
     list_init(&transfer->queue_node);
+    list_init(&transfer->pieces);
+    list_init(&transfer->remotes);
     list_append(&endpoint->transfers, &transfer->endpoint_node);
     return transfer;
+}
+
+/* A failure with a cause of its own does not wait for frames to leave, as that would lose it. */
+static void end_future(const struct transfer *transfer)
+{
+    struct endpoint *endpoint = transfer->endpoint;
+    struct future *future = transfer->future;
+    bool lends = endpoint->lender == transfer->number && endpoint->link;
+
+    if (transfer->answers)
+        outbox_send_done(endpoint, transfer->partner, transfer->is_put ? transfer->result : 0,
+                         transfer->cause ? NULL : future, transfer->result);
+    if (!future || (transfer->answers && !transfer->cause))
+        return;
+    if (lends && !transfer->cause)
+        outbox_end(endpoint, future, transfer->result);
+    else if (endpoint->lender == transfer->number && !transfer->cause && !transfer->result)
+        endpoint_end_future(endpoint, future, true);
+    else
+        future_end(future, transfer->result, transfer->cause);
+}
+
+static void conclude(struct transfer *transfer)
+{
+    if (unlikely(!list_empty(&transfer->remotes)))
+        haul_forget(transfer);
+    if (unlikely(transfer->guarded))
+        guard_remove(&transfer->endpoint->net->station.memory->regions, &transfer->region.guard);
+    list_remove(&transfer->endpoint_node);
+    end_future(transfer);
+    pool_free(transfer);
 }
 
 void transfer_end(struct transfer *transfer, int status)
@@ -41,16 +80,31 @@ void transfer_end(struct transfer *transfer, int status)
     if (ticket != NO_TICKET)
         endpoint->tickets_used[ticket / 64] &= ~(UINT64_C(1) << ticket % 64);
     timer_stop(&endpoint->net->station.loop->timers, &transfer->nap);
-    list_remove(&transfer->queue_node);
-    list_remove(&transfer->endpoint_node);
+    transfer_wait(transfer, TRANSFER_OVER);
     table_remove(&endpoint->net->transfers, (uint32_t)transfer->number);
-    if (status == 0)
-        status = transfer->result;
-    if (transfer->future && endpoint->lender == transfer->number)
-        outbox_end(endpoint, transfer->future, status);
+    if (status < 0)
+        transfer_fail(transfer, status, NULL);
+    if (unlikely(transfer->piece_count))
+        pieces_drop(transfer);
+    if (likely(!transfer->busy))
+        conclude(transfer);
     else if (transfer->future)
-        future_end(transfer->future, status, NULL);
-    pool_free(transfer);
+        transfer->future->reason = "a device to finish with its buffer";
+}
+
+void transfer_cancel(struct transfer *transfer)
+{
+    transfer->failed = false;
+    transfer_end(transfer, -ECANCELED);
+}
+
+void transfer_fail(struct transfer *transfer, int status, const char *cause)
+{
+    if (transfer->failed)
+        return;
+    transfer->failed = true;
+    transfer->result = status;
+    transfer->cause = cause;
 }
 
 struct transfer *transfer_find(const struct endpoint *endpoint, uint64_t number)
@@ -101,11 +155,16 @@ static void requeue(struct transfer *transfer, struct list *queue,
     list_append(queue, &transfer->queue_node);
 }
 
+void transfer_work(struct transfer *transfer, size_t (*step)(struct transfer *transfer))
+{
+    requeue(transfer, &transfer->endpoint->net->copies, step);
+    schedule_copier(transfer->endpoint->net);
+}
+
 void transfer_copy(struct transfer *transfer, size_t (*step)(struct transfer *transfer))
 {
     transfer->state = TRANSFER_COPYING;
-    requeue(transfer, &transfer->endpoint->net->copies, step);
-    schedule_copier(transfer->endpoint->net);
+    transfer_work(transfer, step);
 }
 
 void transfer_help(struct transfer *transfer, size_t (*step)(struct transfer *transfer))
@@ -124,7 +183,19 @@ void transfer_stream(struct transfer *transfer, size_t (*step)(struct transfer *
 void transfer_wait(struct transfer *transfer, enum transfer_state state)
 {
     transfer->state = state;
-    list_remove(&transfer->queue_node);
+    transfer_rest(transfer);
+}
+
+void transfer_wake(struct transfer *transfer)
+{
+    if (transfer->state == TRANSFER_OVER) {
+        if (!transfer->busy)
+            conclude(transfer);
+    } else if (transfer->state == TRANSFER_STREAMING || transfer->state == TRANSFER_WAITING) {
+        endpoint_writable(transfer->endpoint);
+    } else if (transfer->step && transfer->state != TRANSFER_SENT) {
+        transfer_work(transfer, transfer->step);
+    }
 }
 
 bool transfer_flush(struct endpoint *endpoint)
@@ -134,78 +205,17 @@ bool transfer_flush(struct endpoint *endpoint)
     return transfer && transfer->step(transfer);
 }
 
-size_t transfer_lend(struct transfer *transfer, enum frame_type type, uint64_t word)
-{
-    struct endpoint *endpoint = transfer->endpoint;
-    struct link *link = endpoint->link;
-    struct frame frame = {.type = (uint8_t)type,
-                          .length =
-                              endpoint_stream_length(endpoint, transfer->length - transfer->moved),
-                          .word = word};
-
-    if (!(link->ops->lend ? link->ops->lend : link->ops->send)(link, frame,
-                                                               transfer->local + transfer->moved))
-        return 0;
-    endpoint->lender = link->holding ? transfer->number : 0;
-    transfer->moved += frame.length;
-    return frame.length;
-}
-
-void transfer_expect(struct transfer *transfer)
-{
-    struct link *link = transfer->endpoint->link;
-
-    transfer_wait(transfer, TRANSFER_FILLING);
-    if (link->ops->expect)
-        link->ops->expect(link, transfer->length - transfer->moved);
-}
-
-/* The transfer of that number, if it has room for that many more bytes from the peer. */
-static struct transfer *find_filling(const struct endpoint *endpoint, uint64_t number,
-                                     size_t length)
-{
-    struct transfer *transfer = transfer_find(endpoint, number);
-
-    return transfer && transfer->state == TRANSFER_FILLING &&
-                   range_fits(transfer->moved, length, transfer->length)
-               ? transfer
-               : NULL;
-}
-
-void *transfer_landing(const struct endpoint *endpoint, uint64_t number, size_t length)
-{
-    struct transfer *transfer = find_filling(endpoint, number, length);
-
-    return transfer ? transfer->local + transfer->moved : NULL;
-}
-
-void transfer_fill(struct transfer *transfer, size_t length)
-{
-    transfer->moved += length;
-    net_count(transfer->endpoint->net, COUNTER_NET_BYTES_STREAMED, length);
-    if (transfer->moved == transfer->length)
-        transfer_end(transfer, 0);
-}
-
-bool transfer_on_data(struct endpoint *endpoint, uint64_t number, const void *bytes, size_t length)
-{
-    struct transfer *transfer = find_filling(endpoint, number, length);
-
-    if (!transfer)
-        return false;
-    if (length)
-        copy_bytes(transfer->local + transfer->moved, bytes, length);
-    transfer_fill(transfer, length);
-    return true;
-}
-
+/* A put that has failed here may still be refused there. */
 bool transfer_on_done(struct endpoint *endpoint, uint64_t number, int status)
 {
     struct transfer *transfer = transfer_find(endpoint, number);
 
-    if (!transfer || transfer->state == TRANSFER_COPYING)
+    if (!transfer)
+        return status < 0;
+    if (transfer->state == TRANSFER_COPYING || transfer->state == TRANSFER_WAITING)
         return false;
-    if (status == 0 && transfer->state != TRANSFER_OFFERED && transfer->state != TRANSFER_SENT)
+    if (status == 0 &&
+        (transfer->state == TRANSFER_STREAMING || transfer->state == TRANSFER_FILLING))
         return false;
     transfer_end(transfer, status);
     return true;
@@ -215,13 +225,17 @@ void transfers_abandon(struct endpoint *endpoint)
 {
     LIST_FOR_EACH (node, &endpoint->transfers) {
         struct transfer *transfer = CONTAINER_OF(node, struct transfer, endpoint_node);
-        struct future *future = transfer->future;
-        /* A peer that leaves in good order has first finished what it had taken. */
-        bool started = transfer->state != TRANSFER_OFFERED || endpoint->status == -ESHUTDOWN;
+        if (transfer->state == TRANSFER_OVER)
+            continue;
 
-        transfer->future = NULL;
+        /* A peer that leaves in good order has first finished what it had taken. */
+        bool started = transfer->state != TRANSFER_WAITING &&
+                       (transfer->state != TRANSFER_OFFERED || endpoint->status == -ESHUTDOWN);
+        const char *cause;
+        int status = endpoint_verdict(endpoint, started, &cause);
+        if (endpoint->lender == transfer->number)
+            endpoint->lender = 0;
+        transfer_fail(transfer, status, cause);
         transfer_end(transfer, 0);
-        if (future)
-            endpoint_end_future(endpoint, future, started);
     }
 }

@@ -1,34 +1,54 @@
 /* A transfer is the protocol state of bytes on the move: one end of a rendezvous, a get or a put.
- * Frames name it by a number that is checked, never by an address. Its bytes move either by direct
- * copies, a chunk per round, or as a stream of frames. */
+ * Frames name it by a number that is checked, never by an address. Its bytes are hauled by the end
+ * that wants them moved (haul.h), or the one that has them sends frames (supply.h, intake.h). */
 #ifndef LEAT_NET_TRANSFER_H
 #define LEAT_NET_TRANSFER_H
 
+#include "mem/buffer.h"
 #include "mem/key.h"
 #include "net/endpoint.h"
 
+#define NO_STAGE "no memory for a buffer to stage its bytes in"
+
 enum transfer_state {
-    TRANSFER_OFFERED,   /* an announced send; the peer answers with help, pull or done */
-    TRANSFER_COPYING,   /* this loop copies directly */
+    TRANSFER_WAITING,   /* a send whose frame has yet to leave; it may be packing or registering */
+    TRANSFER_OFFERED,   /* an announced send or put; the peer answers with help, pull or done */
+    TRANSFER_GRANTING,  /* it has been pulled; the peer answers with release, pull or done */
+    TRANSFER_COPYING,   /* this loop hauls, and the peer has nothing to say */
     TRANSFER_STREAMING, /* this loop sends frames */
-    TRANSFER_FILLING,   /* the peer sends data frames */
+    TRANSFER_FILLING,   /* the peer sends data frames or grants */
     TRANSFER_SENT,      /* all of a put has left; the peer answers with done */
+    TRANSFER_OVER,      /* but for pieces that are still pending */
 };
 
 struct transfer {
     uint64_t number;
     enum transfer_state state;
+    enum means means; /* that were last asked for */
     struct endpoint *endpoint;
     struct future *future; /* NULL where the loop only serves a peer */
-    int result;            /* the future's status if all goes well */
-    char *local;
+    struct buffer buffer;
     size_t length, moved;
     uint64_t partner; /* the number of the peer's transfer */
 
+    /* From here to the step, zero at first. */
+    int result; /* the future's status, unless worse comes */
+    const char *cause;
+    size_t issued, granted;
+    unsigned piece_count, busy; /* the second counts those that are pending, even if dropped */
+    bool failed;
+    bool staging;  /* its buffer has been refused as it lies */
+    bool streamed; /* data frames have come, so no more grants may */
+    bool is_put;   /* served through a pull, and so confirmed however its bytes came */
+    bool answers;  /* its partner is to hear when it is over */
+    bool guarded;
+
     /* In the copier's queues: moves a chunk and returns its length. In a stream: sends a frame and
-     * returns non-zero, or 0 for want of room. Either may end the transfer. */
+     * returns non-zero, or 0 if it cannot yet. Either may end the transfer. */
     size_t (*step)(struct transfer *transfer);
+    void (*hauled)(struct transfer *transfer, int outcome);
     struct list queue_node, endpoint_node;
+    struct list pieces, remotes;
     struct timer nap;
 
     union {
@@ -44,42 +64,52 @@ struct transfer {
             uint64_t offset;
             enum direction direction;
         } access;
+        struct access_body served;
+        struct { /* if it is guarded, which keeps a region registered until the transfer is gone */
+            struct guard guard;
+            _Atomic uint64_t in_use;
+        } region;
     };
     uint16_t own_ticket; /* given back when the transfer ends */
 };
 
 /* NULL when memory is out. */
-struct transfer *transfer_create(struct endpoint *endpoint, struct future *future, void *local,
-                                 size_t length);
+struct transfer *transfer_create(struct endpoint *endpoint, struct future *future,
+                                 struct buffer buffer, size_t length);
 
-/* Frees it and ends its future, if it still has one. */
+/* Takes it out of the protocol. As soon as no piece is pending, it is freed and its future, if it
+ * still has one, ends: with the status, or if that is 0 with its result. */
 void transfer_end(struct transfer *transfer, int status);
+
+/* The same with -ECANCELED, whatever else has gone wrong. */
+void transfer_cancel(struct transfer *transfer);
+
+/* Records the first thing to go wrong with its own buffer. */
+void transfer_fail(struct transfer *transfer, int status, const char *cause);
 
 /* NULL if the endpoint has no transfer of that number. */
 struct transfer *transfer_find(const struct endpoint *endpoint, uint64_t number);
 
-/* Each of these first takes it out of any queue that it is in. */
+/* Each of these first takes it out of any queue that it is in. `transfer_work` is for the copier,
+ * like `transfer_copy`, and like `transfer_rest` it leaves the state alone. */
+void transfer_work(struct transfer *transfer, size_t (*step)(struct transfer *transfer));
 void transfer_copy(struct transfer *transfer, size_t (*step)(struct transfer *transfer));
 void transfer_help(struct transfer *transfer, size_t (*step)(struct transfer *transfer));
 void transfer_stream(struct transfer *transfer, size_t (*step)(struct transfer *transfer));
 void transfer_wait(struct transfer *transfer, enum transfer_state state);
 
+static inline void transfer_rest(struct transfer *transfer)
+{
+    list_remove(&transfer->queue_node);
+}
+
+/* Something that it waited for has happened. This may free it. */
+void transfer_wake(struct transfer *transfer);
+
 /* Sends one frame of the endpoint's oldest stream, if there is one and it fits. */
 bool transfer_flush(struct endpoint *endpoint);
 
-/* Sends its next bytes, which must not be none, as a frame. Returns how many: 0 for want of room.
- */
-size_t transfer_lend(struct transfer *transfer, enum frame_type type, uint64_t word);
-
-/* Waits for the rest of its bytes as data frames, which the caller then asks for. */
-void transfer_expect(struct transfer *transfer);
-/* Where that many more of them belong, or NULL if the peer may not send them. */
-void *transfer_landing(const struct endpoint *endpoint, uint64_t number, size_t length);
-/* Counts bytes that have been put there, which may end it. */
-void transfer_fill(struct transfer *transfer, size_t length);
-
-/* These return false if the peer broke the protocol. */
-bool transfer_on_data(struct endpoint *endpoint, uint64_t number, const void *bytes, size_t length);
+/* False if the peer broke the protocol. */
 bool transfer_on_done(struct endpoint *endpoint, uint64_t number, int status);
 
 void transfers_abandon(struct endpoint *endpoint);

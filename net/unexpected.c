@@ -7,7 +7,8 @@
 #include "net/flow.h"
 #include "runtime/dump.h"
 
-_Static_assert(sizeof(struct unexpected) <= MESSAGE_COST, "credits must cover the record");
+_Static_assert(sizeof(struct unexpected) + offsetof(struct grant, share) <= MESSAGE_COST,
+               "credits must cover the record, and a grant of host memory");
 _Static_assert(offsetof(struct unexpected, bytes) % 8 == 0, "handlers are promised that");
 
 static struct account *account_of(const struct unexpected *message)
@@ -43,11 +44,10 @@ static bool enter(struct net *net, struct unexpected *message)
     return false;
 }
 
-void unexpected_store(struct endpoint *endpoint, struct frame frame,
-                      const struct announcement *announcement, const void *bytes)
+static void store(struct endpoint *endpoint, struct frame frame,
+                  const struct announcement *announcement, const void *bytes, size_t length)
 {
     struct net *net = endpoint->net;
-    size_t length = bytes ? announcement->length : 0;
     struct unexpected *message = pool_alloc(net->station.loop->pool, sizeof *message + length);
 
     if (!message)
@@ -56,7 +56,7 @@ void unexpected_store(struct endpoint *endpoint, struct frame frame,
     message->match.peer = endpoint->peer;
     message->endpoint = endpoint;
     message->lane = frame.lane;
-    message->announced = !bytes;
+    message->announced = frame.type == FRAME_ANNOUNCE;
     message->announcement = *announcement;
     copy_bytes(message->bytes, bytes, length);
     if (!enter(net, message))
@@ -72,6 +72,25 @@ free_message:
     pool_free(message);
 fail:
     endpoint_fail(endpoint, -ENOMEM, NULL);
+}
+
+void unexpected_store(struct endpoint *endpoint, struct frame frame, uint32_t number,
+                      const void *bytes)
+{
+    store(endpoint, frame, &(struct announcement){.length = frame.length, .number = number}, bytes,
+          frame.length);
+}
+
+/* A grant that the credit does not cover is asked for again when it is needed. */
+void unexpected_store_announcement(struct endpoint *endpoint, struct frame frame,
+                                   const struct announcement *announcement,
+                                   const struct grant *grant)
+{
+    static const struct grant none = {.way = GRANT_NONE};
+
+    if (sizeof(struct unexpected) + grant_size(grant) > MESSAGE_COST)
+        grant = &none;
+    store(endpoint, frame, announcement, grant, grant_size(grant));
 }
 
 void unexpected_drop(struct unexpected *message)

@@ -11,12 +11,20 @@ struct unexpected {
     bool announced;
     struct announcement announcement; /* of a whole message, only its length and number */
     struct list announcement_node;
-    char bytes[];
+    char bytes[]; /* the message, or the announcement's grant */
 };
 
-/* Stores a whole message, or with NULL `bytes` an announcement. Fails the endpoint if it cannot. */
-void unexpected_store(struct endpoint *endpoint, struct frame frame,
-                      const struct announcement *announcement, const void *bytes);
+static inline const struct grant *unexpected_grant(const struct unexpected *message)
+{
+    return (const struct grant *)message->bytes;
+}
+
+/* These two fail the endpoint if they cannot store it. */
+void unexpected_store(struct endpoint *endpoint, struct frame frame, uint32_t number,
+                      const void *bytes);
+void unexpected_store_announcement(struct endpoint *endpoint, struct frame frame,
+                                   const struct announcement *announcement,
+                                   const struct grant *grant);
 
 /* Forgets it, and lets its sender have the credit back. */
 void unexpected_drop(struct unexpected *message);

@@ -35,6 +35,8 @@
     X(NET_COLLECTIVES, "net.collectives")                   \
     X(NET_BYTES_MAPPED, "net.bytes_mapped")                 \
     X(NET_BYTES_DIRECT, "net.bytes_direct")                 \
+    X(NET_BYTES_RDMA, "net.bytes_rdma")                     \
+    X(NET_BYTES_STAGED, "net.bytes_staged")                 \
     X(NET_BYTES_STREAMED, "net.bytes_streamed")             \
     X(NET_BYTES_HELPED, "net.bytes_helped")                 \
     X(SHM_DOORBELLS, "shm.doorbells")                       \

@@ -58,13 +58,25 @@ static void on_timeout(struct timer *timer)
     future_cancel(CONTAINER_OF(timer, struct future, timer), -ETIMEDOUT);
 }
 
-static COLD void refuse_kind(struct future *future)
+static bool has_bad_refinement(const struct future *future)
 {
-    bool known = future->kind == LEAT_DEVICE || future->kind == LEAT_MANAGED;
+    return future->extras & FUTURE_NOT_SIMPLE & ~future->operation->accepts ||
+           future->hint > 1 + LEAT_MANAGED;
+}
 
-    future->reason = known ? "this library has no CUDA support, so memory must be LEAT_HOST"
-                           : "leat_with_kind was given an unknown kind";
-    future_discard(future, known ? -EOPNOTSUPP : -EINVAL);
+static COLD void refuse_refinement(struct future *future)
+{
+    int status = -EINVAL;
+
+    if (future->hint > 1 + LEAT_MANAGED) {
+        future->reason = "leat_with_kind was given an unknown kind";
+    } else if (future->extras & FUTURE_LAYOUT & ~future->operation->accepts) {
+        future->reason = "only a send, receive, active message, get, put or copy takes a layout";
+    } else {
+        future->reason = "this operation has no use for memory that is not LEAT_HOST";
+        status = -EOPNOTSUPP;
+    }
+    future_discard(future, status);
 }
 
 void future_start(struct future *future)
@@ -73,8 +85,8 @@ void future_start(struct future *future)
         future_discard(future, -ECANCELED);
     } else if (unlikely(!future_is_filed(future))) {
         future_discard(future, -ENOMEM);
-    } else if (unlikely(future->extras & FUTURE_NOT_HOST)) {
-        refuse_kind(future);
+    } else if (unlikely(future->extras & FUTURE_NOT_SIMPLE) && has_bad_refinement(future)) {
+        refuse_refinement(future);
     } else {
         if (future->extras & FUTURE_TIMEOUT)
             timer_start(&future_loop(future)->timers, &future->timer, clock_after(future->timeout),
@@ -270,11 +282,6 @@ static struct future *refinable(leat_future *f, const char *call)
     return future_of(f);
 }
 
-static void set_extra(struct future *future, unsigned extra, bool on)
-{
-    future->extras = (uint8_t)(on ? future->extras | extra : future->extras & ~extra);
-}
-
 leat_future *leat_then(leat_future *f, leat_callback *callback, void *arg)
 {
     struct future *future = refinable(f, "leat_then");
@@ -292,7 +299,7 @@ leat_future *leat_with_timeout(leat_future *f, int64_t timeout)
 
     if (future) {
         future->timeout = timeout;
-        set_extra(future, FUTURE_TIMEOUT, timeout != LEAT_FOREVER);
+        future_set_extra(future, FUTURE_TIMEOUT, timeout != LEAT_FOREVER);
     }
     return f;
 }
@@ -302,8 +309,19 @@ leat_future *leat_with_kind(leat_future *f, leat_memory_kind kind)
     struct future *future = refinable(f, "leat_with_kind");
 
     if (future) {
-        future->kind = (uint8_t)min_size((unsigned)kind, UINT8_MAX);
-        set_extra(future, FUTURE_NOT_HOST, kind != LEAT_HOST);
+        future->hint = (uint8_t)(1 + min_size((unsigned)kind, INT8_MAX));
+        future_set_extra(future, FUTURE_NOT_HOST, kind != LEAT_HOST);
+    }
+    return f;
+}
+
+leat_future *leat_with_layout(leat_future *f, const leat_layout *layout)
+{
+    struct future *future = refinable(f, "leat_with_layout");
+
+    if (future) {
+        future->layout = layout;
+        future_set_extra(future, FUTURE_LAYOUT, layout);
     }
     return f;
 }

@@ -19,7 +19,8 @@ struct operation {
     const char *name;
     const char *waits_for; /* why it is pending, unless the future has a reason of its own */
     bool keeps_length;     /* a failure leaves `length` as the operation set it */
-                           /* Calls future_end, now or later. */
+    uint8_t accepts;       /* which of FUTURE_NOT_SIMPLE */
+    /* Calls future_end, now or later. */
     void (*start)(struct future *future);
     /* Optional: a short way through leat_submit for the operation's commonest case. It applies only
      * if future_is_plain, and leaves every other case to future_submit. Returns the future. */
@@ -49,8 +50,10 @@ enum future_phase {
 
 enum {
     FUTURE_TIMEOUT = 1,
-    FUTURE_NOT_HOST = 2,
+    FUTURE_NOT_HOST = 2, /* by its hint, or as found when it last started */
     FUTURE_INTERNAL = 4, /* a part of another future: not counted as pending */
+    FUTURE_LAYOUT = 8,
+    FUTURE_NOT_SIMPLE = FUTURE_NOT_HOST | FUTURE_LAYOUT,
 };
 
 struct future {
@@ -64,9 +67,10 @@ struct future {
     leat_callback *callback;
     _Atomic(leat_loop *) loop; /* NULL until submitted */
     uint8_t extras;            /* FUTURE_*: what keeps it off the shortest path */
-    uint8_t kind;
+    uint8_t hint;              /* 0, or 1 more than the kind that it was given */
 
     /* One submission. A cancel from another thread reads the loop, the slot and the serial. */
+    uint8_t kind; /* of its buffer; only with FUTURE_NOT_HOST */
     uint8_t phase;
     _Atomic uint32_t slot;
     _Atomic uint64_t serial;
@@ -137,7 +141,13 @@ static inline struct future *future_prepare(leat_future *f, const struct operati
     future->operation = operation;
     future->callback = NULL;
     future->extras = 0;
+    future->hint = 0;
     return future;
+}
+
+static inline void future_set_extra(struct future *future, unsigned extra, bool on)
+{
+    future->extras = (uint8_t)(on ? future->extras | extra : future->extras & ~extra);
 }
 
 /* The whole of leat_submit. */

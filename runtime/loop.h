@@ -25,6 +25,7 @@ struct leat_loop {
     _Atomic(struct thread *) holder;
     _Atomic(struct thread *) submitter; /* the holder, but NULL once closing or if traced */
     _Atomic bool closing;               /* finalize has begun to cancel */
+    bool detects_kinds;                 /* a buffer with no hint need not be host memory */
     const struct settings *settings;
     struct log log;
     struct pool *pool; /* the parts that higher layers attach */
