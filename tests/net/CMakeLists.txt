@@ -20,3 +20,6 @@ leat_add_test(net_units INTERNAL SOURCES
   reference.c)
 
 add_subdirectory(tcp)
+if(LEAT_HAVE_VERBS)
+  add_subdirectory(fake_verbs)
+endif()

@@ -1,5 +1,6 @@
 /* The ways in which every conformance test is run. A transport joins the suite with a row here.
  * TEST_VARIANT=name in the environment runs one row alone. */
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "tests/support/job.h"
@@ -7,7 +8,9 @@
 static const struct variant {
     const char *name;
     enum layout layout;
-    bool cramped; /* lacks ROOMY */
+    bool cramped;        /* lacks ROOMY */
+    bool on_request;     /* runs only when TEST_VARIANT names it */
+    const char *library; /* a double, which then stays loaded: such rows come last */
     const char *settings[MAX_SETTINGS];
 } variants[] = {
     {.name = "self", .layout = AS_ONE_LOOP, .settings = {"LEAT_STACK_SIZE=8M"}},
@@ -34,6 +37,18 @@ static const struct variant {
      .cramped = true,
      .settings = {"LEAT_TRANSPORTS=tcp", "LEAT_IO=uv", "LEAT_UNEXPECTED_LIMIT=4K",
                   "LEAT_ANNOUNCE_LIMIT=2K", "LEAT_SPIN=0"}},
+#ifdef VERBS_DOUBLE
+    {.name = "verbs-double",
+     .layout = AS_PROCESSES,
+     .on_request = true,
+     .library = VERBS_DOUBLE,
+     .settings = {"LEAT_TRANSPORTS=verbs"}},
+    {.name = "verbs-double-loops",
+     .layout = AS_LOOPS,
+     .on_request = true,
+     .library = VERBS_DOUBLE,
+     .settings = {"LEAT_TRANSPORTS=verbs"}},
+#endif
 };
 
 static unsigned traits_of(const struct variant *variant)
@@ -59,6 +74,10 @@ void run_variants(const struct plan *plan, actor_body *body)
         if (!only && strcmp(row->name, "shm-threads") == 0)
             continue; /* "shm" runs as threads already */
 #endif
+        if (row->on_request && !only)
+            continue;
+        if (row->library)
+            cr_assert(dlopen(row->library, RTLD_NOW), "%s", dlerror());
         laid_out.layout = row->layout;
         run_job(&laid_out, row->name, row->settings, body);
         ran = true;
