@@ -9,6 +9,8 @@
 /* <cuda.h> turns some of these names into those of later versions, here as everywhere. A driver for
  * CUDA 12.0 has them all. */
 #define DRIVER_CALLS(X)                  \
+    X(cuInit)                            \
+    X(cuDeviceGetName)                   \
     X(cuDriverGetVersion)                \
     X(cuGetErrorString)                  \
     X(cuThreadExchangeStreamCaptureMode) \
@@ -76,10 +78,19 @@ const char *driver_load(void);
 int driver_status(CUresult result);
 const char *driver_message(CUresult result);
 
+/* Whether it is one of the errors with which a context answers every call from then on. */
+static inline bool driver_is_fault(CUresult result)
+{
+    return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_NVLINK_UNCORRECTABLE ||
+           result == CUDA_ERROR_ILLEGAL_ADDRESS || result == CUDA_ERROR_LAUNCH_TIMEOUT ||
+           (result >= CUDA_ERROR_ASSERT && result <= CUDA_ERROR_LAUNCH_FAILED) ||
+           result == CUDA_ERROR_UNKNOWN;
+}
+
 /* Every call that needs a context, or that a stream capture would forbid, lies between these two.
  * They leave the thread as it was. The context may be NULL. A failed entry needs no leaving. */
 struct visit {
-    bool pushed;
+    bool pushed, relaxed;
     CUstreamCaptureMode mode;
 };
 
@@ -95,8 +106,25 @@ struct pointer {
     CUdeviceptr base;
     size_t size;
     unsigned long long id;
+    CUresult result; /* of asking */
 };
 
 struct pointer driver_pointer(const void *data);
+
+/* Each gives a context that the program has made, or NULL. */
+CUcontext driver_current_context(void);
+CUcontext driver_context_on(int ordinal);
+CUcontext driver_context_of(const struct pointer *pointer);
+CUcontext driver_any_context(void);
+
+static inline CUdeviceptr device_address(const void *data)
+{
+    return (CUdeviceptr)(uintptr_t)data;
+}
+
+static inline char *host_address(CUdeviceptr address)
+{
+    return (char *)(uintptr_t)address;
+}
 
 #endif

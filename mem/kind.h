@@ -73,6 +73,9 @@ struct kinds {
     /* Any thread. NULL where there is only host memory. */
     leat_memory_kind (*detect)(const void *data);
     const char *why_only_host; /* then: static text */
+    /* Any thread. The locked pool of another kind, on the caller's device. On failure NULL, with
+     * the last error set. */
+    struct pool *(*pool)(leat_loop *loop, leat_memory_kind kind);
 };
 
 extern const struct kind host_kind;

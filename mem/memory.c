@@ -19,10 +19,8 @@ int memory_open(struct memory *memory, const struct settings *settings, int rank
         arena_close(&memory->arena);
         return error_set(-ENOMEM, "no memory for a pool");
     }
-    pthread_mutex_init(&memory->shared_pool_lock, NULL);
     regions_init(&memory->regions);
     memory->kinds.by_id[LEAT_HOST] = &host_kind;
-    memory->kinds.why_only_host = "this library has no CUDA support, so memory must be LEAT_HOST";
     pinner_init(&memory->pinner);
     pthread_mutex_init(&memory->journal_lock, NULL);
     return 0;
@@ -40,7 +38,6 @@ void memory_close(struct memory *memory)
 {
     regions_destroy(&memory->regions, &memory->arena);
     pool_destroy(memory->shared_pool);
-    pthread_mutex_destroy(&memory->shared_pool_lock);
     pthread_mutex_destroy(&memory->journal_lock);
     pinner_destroy(&memory->pinner);
     arena_close(&memory->arena);

@@ -14,7 +14,6 @@ struct memory {
     int rank;
     uint64_t key_salt; /* the same on every rank, and different for every job */
     struct arena arena;
-    pthread_mutex_t shared_pool_lock;
     struct pool *shared_pool;
     struct regions regions;
     struct kinds kinds;

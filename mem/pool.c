@@ -11,7 +11,6 @@
 #include "mem/memory.h"
 #include "runtime/error.h"
 #include "runtime/loop.h"
-#include "runtime/sanitizer.h"
 
 enum { LARGEST_QUICK = 2048 };
 
@@ -109,7 +108,7 @@ static ALWAYS_INLINE void put_back(struct segment *segment, void *block, size_t 
 {
     uint32_t next = segment->first_free;
 
-    asan_poison(block, segment->block_size);
+    segment_poison(segment, block, segment->block_size);
     store_relaxed(&segment->blocks[index], next);
     segment->first_free = (uint32_t)index;
     segment->recycles = true;
@@ -172,15 +171,15 @@ static void send_home(struct segment *segment, void *block, size_t index)
 
 static NOINLINE void free_as_stranger(struct segment *segment, void *block, size_t index)
 {
-    struct memory *memory = segment->pool->memory;
+    struct pool *pool = segment->pool;
 
-    if (segment->pool->loop) {
+    if (pool->loop) {
         send_home(segment, block, index);
         return;
     }
-    pthread_mutex_lock(&memory->shared_pool_lock);
+    pthread_mutex_lock(&pool->lock);
     put_back(segment, block, index);
-    pthread_mutex_unlock(&memory->shared_pool_lock);
+    pthread_mutex_unlock(&pool->lock);
 }
 
 static COLD void refuse_free(const struct segment *segment, const void *data)
@@ -225,7 +224,7 @@ static ALWAYS_INLINE void *take(struct pool *pool, struct segment *segment, size
     store_relaxed(&segment->blocks[index], BLOCK_LIVE);
     if (segment->used++ == 0)
         pool->idle_room += (int64_t)segment->size;
-    asan_unpoison(block, size);
+    segment_unpoison(segment, block, size);
     return block;
 }
 
@@ -304,21 +303,23 @@ static COLD struct segment *grow(struct pool *pool, size_t size_class, size_t si
     struct memory *memory = pool->memory;
     struct shelf *shelf = &pool->shelves[size_class];
     size_t block_size = class_block_size(size_class);
-    size_t segment_size = segment_size_for(memory->settings, size, block_size);
-    size_t least = round_up(block_size, SEGMENT_UNIT);
+    size_t unit = pool->backing ? pool->backing->unit : SEGMENT_UNIT;
+    size_t segment_size = round_up(segment_size_for(memory->settings, size, block_size), unit);
+    size_t least = round_up(block_size, unit);
 
     /* An absurd request fails here, as it would with malloc, and not when it is touched. */
-    if (size > memory->arena.machine_size)
+    if (!pool->backing && size > memory->arena.machine_size)
         return NULL;
 
-    struct segment *segment = segment_create(&memory->arena, block_size, segment_size);
-    if (!segment && !memory->settings->heap_never_free) {
+    struct segment *segment =
+        segment_create(&memory->arena, pool->backing, block_size, segment_size);
+    if (!segment && pool->idle_limit != INT64_MAX) {
         make_room(pool, pool->idle_limit);
-        segment = segment_create(&memory->arena, block_size, segment_size);
+        segment = segment_create(&memory->arena, pool->backing, block_size, segment_size);
     }
     /* Under a limit on address space or file size, there may still be room for the block. */
     if (!segment && segment_size > least)
-        segment = segment_create(&memory->arena, block_size, least);
+        segment = segment_create(&memory->arena, pool->backing, block_size, least);
     if (!segment)
         return NULL;
     /* Releasing one was a mistake, which a loop would repeat in every step. */
@@ -367,24 +368,46 @@ void *pool_alloc(struct pool *pool, size_t size)
                                                      : alloc_slowly(pool, size);
 }
 
-static NOINLINE void *alloc_or_explain(leat_loop *loop, size_t size, leat_memory_kind kind)
+static void *alloc_locked(struct pool *pool, size_t size)
 {
-    void *block;
+    pthread_mutex_lock(&pool->lock);
+    void *block = pool_alloc(pool, size);
+    pthread_mutex_unlock(&pool->lock);
+    return block;
+}
 
-    if (!loop || kind != LEAT_HOST) {
-        error_write("leat_alloc: %s", !loop ? "the loop is NULL"
-                                            : "this library has no CUDA support, so the kind must "
-                                              "be LEAT_HOST");
+static void *alloc_of_kind(leat_loop *loop, size_t size, leat_memory_kind kind)
+{
+    const struct kinds *kinds = &loop->pool->memory->kinds;
+
+    if ((unsigned)kind >= KIND_COUNT) {
+        error_write("leat_alloc: the kind must be LEAT_HOST, LEAT_DEVICE or LEAT_MANAGED");
         return NULL;
     }
-    if (loop_is_mine(loop)) {
-        block = alloc_slowly(loop->pool, size);
-    } else {
-        struct memory *memory = loop->pool->memory;
-        pthread_mutex_lock(&memory->shared_pool_lock);
-        block = pool_alloc(memory->shared_pool, size);
-        pthread_mutex_unlock(&memory->shared_pool_lock);
+    if (!kinds->by_id[kind]) {
+        error_write("leat_alloc: the kind must be LEAT_HOST: %s", kinds->why_only_host);
+        return NULL;
     }
+    if (size > LARGEST_REQUEST) {
+        error_write("leat_alloc: no device has %zu bytes", size);
+        return NULL;
+    }
+
+    struct pool *pool = kinds->pool(loop, kind);
+    return pool ? alloc_locked(pool, size) : NULL;
+}
+
+static NOINLINE void *alloc_or_explain(leat_loop *loop, size_t size, leat_memory_kind kind)
+{
+    if (!loop) {
+        error_write("leat_alloc: the loop is NULL");
+        return NULL;
+    }
+    if (kind != LEAT_HOST)
+        return alloc_of_kind(loop, size, kind);
+
+    void *block = loop_is_mine(loop) ? alloc_slowly(loop->pool, size)
+                                     : alloc_locked(loop->pool->memory->shared_pool, size);
     if (!block)
         error_write("leat_alloc: no memory for %zu bytes; %s", size,
                     size > loop->pool->memory->arena.machine_size
@@ -405,6 +428,13 @@ void *leat_alloc(leat_loop *loop, size_t size, leat_memory_kind kind)
 
 /* ---- A pool's life ---- */
 
+void pool_keep_segments(struct pool *pool)
+{
+    pool->idle_room = pool->idle_limit = INT64_MAX;
+    for (size_t i = 0; i < SIZE_CLASSES; i++)
+        pool->shelves[i].reserve = UINT32_MAX;
+}
+
 struct pool *pool_create(struct memory *memory, leat_loop *loop)
 {
     const struct settings *settings = memory->settings;
@@ -415,8 +445,8 @@ struct pool *pool_create(struct memory *memory, leat_loop *loop)
     memset(pool, 0, sizeof *pool);
     pool->memory = memory;
     pool->loop = loop;
-    pool->idle_limit = settings->heap_never_free ? INT64_MAX : (int64_t)settings->heap_idle_limit;
-    pool->idle_room = pool->idle_limit;
+    pool->idle_room = pool->idle_limit = (int64_t)settings->heap_idle_limit;
+    pthread_mutex_init(&pool->lock, NULL);
     pool->reach = CLASS_REACH;
     pool->collection.run = run_collection;
     list_init(&pool->idle);
@@ -426,9 +456,10 @@ struct pool *pool_create(struct memory *memory, leat_loop *loop)
         pool->current[i] = &no_segment;
         list_init(&shelf->open);
         list_init(&shelf->idle);
-        shelf->reserve =
-            settings->heap_never_free ? UINT32_MAX : (uint32_t)settings->heap_reserve_segments;
+        shelf->reserve = (uint32_t)settings->heap_reserve_segments;
     }
+    if (settings->heap_never_free)
+        pool_keep_segments(pool);
     return pool;
 }
 
@@ -444,5 +475,6 @@ void pool_destroy(struct pool *pool)
         return;
     destroy_segments(&pool->idle);
     destroy_segments(&pool->others);
+    pthread_mutex_destroy(&pool->lock);
     free(pool);
 }

@@ -1,5 +1,6 @@
 /* Size-class pools. A loop's pool belongs to the holder and takes no lock; other threads send its
- * blocks home through a separate list. Threads that hold no loop share a locked pool. */
+ * blocks home through a separate list. Threads that hold no loop share a locked pool.
+ * Pools of other kinds than host memory are all locked, since their blocks can hold no link. */
 #ifndef LEAT_MEM_POOL_H
 #define LEAT_MEM_POOL_H
 
@@ -22,7 +23,8 @@ struct shelf {
 
 struct pool {
     struct memory *memory;
-    leat_loop *loop; /* NULL for the locked pool */
+    leat_loop *loop;         /* NULL for a locked pool */
+    struct backing *backing; /* NULL for host memory */
 
     alignas(CACHE_LINE) int64_t idle_room; /* the limit, less every segment that is wholly free */
     int64_t idle_limit;
@@ -34,9 +36,13 @@ struct pool {
     alignas(CACHE_LINE) _Atomic(void *) sent_home;
     _Atomic bool collection_posted;
     struct task collection;
+    pthread_mutex_t lock; /* if it has no loop */
 };
 
 struct pool *pool_create(struct memory *memory, leat_loop *loop);
+
+/* Makes a new pool keep every segment until it is destroyed. */
+void pool_keep_segments(struct pool *pool);
 
 /* After its loop has been destroyed. Frees the blocks that are still in use as well. */
 void pool_destroy(struct pool *pool);

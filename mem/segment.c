@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 
 #include "mem/memory.h"
-#include "runtime/sanitizer.h"
 
 enum { LEVEL_SIZE = 1 << 16 };
 
@@ -67,30 +66,41 @@ static bool map_to(const struct segment *range, struct segment *value)
     return true;
 }
 
-struct segment *segment_create(struct arena *arena, size_t block_size, size_t size)
+static void unmap(const struct segment *segment)
+{
+    if (segment->backing)
+        segment->backing->unmap(segment->backing, segment->offset);
+    else
+        arena_unmap(segment->arena, segment->base, segment->offset, segment->size);
+}
+
+struct segment *segment_create(struct arena *arena, struct backing *backing, size_t block_size,
+                               size_t size)
 {
     size_t count = size / block_size;
     struct segment *segment = calloc(1, sizeof *segment + (count + 1) * sizeof segment->blocks[0]);
 
     if (!segment)
         return NULL;
-    segment->arena = arena;
+    segment->arena = backing ? NULL : arena;
+    segment->backing = backing;
     segment->size = size;
     segment->block_size = block_size;
     segment->reciprocal = count > 1 ? (UINT64_C(1) << 32) / block_size + 1 : 0;
     for (size_t i = 0; i < count; i++)
         atomic_init(&segment->blocks[i], (uint32_t)(i + 1 < count ? i + 1 : BLOCK_NONE));
 
-    segment->base = arena_map(arena, size, &segment->offset);
+    segment->base = backing ? backing->map(backing, size, &segment->offset)
+                            : arena_map(arena, size, &segment->offset);
     if (!segment->base)
         goto free_segment;
     if (!map_to(segment, segment))
         goto unmap;
-    asan_poison(segment->base, size);
+    segment_poison(segment, segment->base, size);
     return segment;
 
 unmap:
-    arena_unmap(arena, segment->base, segment->offset, size);
+    unmap(segment);
 free_segment:
     free(segment);
     return NULL;
@@ -101,7 +111,7 @@ void segment_destroy(struct segment *segment)
     if (load_relaxed(&segment->pinned))
         memory_invalidate(segment->pool->memory, range_of(segment->base, segment->size));
     map_to(segment, NULL);
-    asan_unpoison(segment->base, segment->size);
-    arena_unmap(segment->arena, segment->base, segment->offset, segment->size);
+    segment_unpoison(segment, segment->base, segment->size);
+    unmap(segment);
     free(segment);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/error.h"
-#include "runtime/future.h"
+#include "runtime/plain.h"
 
 struct cancel_request {
     struct task task;
@@ -26,8 +26,12 @@ int future_cancel(struct future *future, int status)
         return -EALREADY;
     if (!future->cancel_status)
         future->cancel_status = status;
-    if (future->phase == FUTURE_CLAIMED)
-        return 0; /* a member that waits its turn; it ends when that comes */
+    if (future->phase == FUTURE_CLAIMED) {
+        /* A member that waits its turn ends when that comes. A hold may never let go. */
+        if (future->extras & FUTURE_HELD && future_is_filed(future))
+            future_let_start(future, -ECANCELED, NULL);
+        return 0;
+    }
     return future->operation->cancel ? future->operation->cancel(future) : -EALREADY;
 }
 

@@ -18,6 +18,14 @@
     X(RCACHE_MISSES, "rcache.misses")                       \
     X(RCACHE_EVICTIONS, "rcache.evictions")                 \
     X(RCACHE_INVALIDATIONS, "rcache.invalidations")         \
+    X(CUDA_COPIES, "cuda.copies")                           \
+    X(CUDA_KERNELS, "cuda.kernels")                         \
+    X(CUDA_BOUNCED_BYTES, "cuda.bounced_bytes")             \
+    X(CUDA_STREAM_SUBMITS, "cuda.stream_submits")           \
+    X(CUDA_PROBES, "cuda.probes")                           \
+    X(CUDA_IPC_OPENS, "cuda.ipc_opens")                     \
+    X(CUDA_IPC_HITS, "cuda.ipc_hits")                       \
+    X(CUDA_IPC_CLOSES, "cuda.ipc_closes")                   \
     X(NET_PEERS, "net.peers")                               \
     X(NET_PEERS_LOST, "net.peers_lost")                     \
     X(NET_SENDS_INLINE, "net.sends_inline")                 \

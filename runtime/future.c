@@ -150,6 +150,15 @@ static void publish(struct future *future, leat_loop *loop, int status)
         group_member_published(group);
 }
 
+static NOINLINE void leave_hold(struct future *future)
+{
+    struct hold *hold = future->hold;
+
+    future->hold = NULL;
+    future->extras &= (uint8_t)~FUTURE_HELD;
+    hold->ended(hold);
+}
+
 void future_end(struct future *future, int status, const char *reason)
 {
     leat_loop *loop = future_loop(future);
@@ -169,7 +178,9 @@ void future_end(struct future *future, int status, const char *reason)
         timer_stop(&loop->timers, &future->timer);
     if (likely(slot != TABLE_NONE))
         table_remove(&loop->futures, slot);
-    if (future->group)
+    if (unlikely(future->extras & FUTURE_HELD))
+        leave_hold(future);
+    else if (future->group)
         group_member_ended(future->group, future, status);
     if (future->callback)
         call_back(future, status);
@@ -181,6 +192,27 @@ void future_return(struct future *future, int result)
 {
     future->length = result > 0 ? (size_t)result : 0;
     future_end(future, result < 0 ? result : 0, NULL);
+}
+
+void future_let_start(struct future *future, int status, const char *reason)
+{
+    future->reason = reason;
+    if (status < 0)
+        future_discard(future, status);
+    else
+        future_start(future);
+}
+
+/* A future that could only be discarded does not wait for its hold. */
+static void start_unless_held(struct future *future)
+{
+    if (unlikely(future->extras & FUTURE_HELD) && !future->cancel_status &&
+        future_is_filed(future)) {
+        future->reason = future->hold->waits_for;
+        future->hold->adopted(future->hold);
+    } else {
+        future_start(future);
+    }
 }
 
 static void submit_locally(leat_loop *loop, struct future *future)
@@ -206,16 +238,60 @@ static void on_remote_submit(struct task *task)
     count_one(&loop->published); /* `posted` counts it already */
     if (load_relaxed(&loop->closing))
         future->cancel_status = -ECANCELED;
-    future_start(future);
+    start_unless_held(future);
 }
 
-static NOINLINE void submit_remotely(leat_loop *loop, struct future *future)
+static void claim_remotely(leat_loop *loop, struct future *future)
 {
     uint64_t number = atomic_fetch_add_explicit(&loop->posted, 1, memory_order_relaxed);
 
     future_claim(future, loop, REMOTE_SERIAL | number, NULL, 0);
     future->task.run = on_remote_submit;
+}
+
+static NOINLINE void submit_remotely(leat_loop *loop, struct future *future)
+{
+    claim_remotely(loop, future);
     inbox_post(&loop->inbox, &future->task);
+}
+
+void future_submit_held(leat_loop *loop, struct future *future, struct hold *hold)
+{
+    future->extras |= FUTURE_HELD;
+    if (loop_is_mine(loop)) {
+        loop_enter(loop);
+        future_claim(future, loop, load_relaxed(&loop->adopted) + 1, NULL, 0);
+        future->hold = hold;
+        future_adopt(future);
+        start_unless_held(future);
+    } else {
+        claim_remotely(loop, future);
+        future->hold = hold;
+        inbox_post(&loop->inbox, &future->task);
+    }
+}
+
+int future_refuse(leat_loop *loop, struct future *future, int status, const char *reason)
+{
+    if (future->operation->withdraw)
+        future->operation->withdraw(future);
+    future->length = 0;
+    future->reason = reason;
+    future_report(future, status);
+    store_relaxed(&future->loop, loop);
+    store_release(&future->status, status);
+    return status;
+}
+
+int future_check_submit(leat_loop *loop, struct future *future, const char *call)
+{
+    if (!future || !future->operation)
+        return error_set(-EINVAL, "%s: the future is NULL or was never prepared", call);
+    if (future_status(future) == LEAT_PENDING)
+        return error_set(-EINVAL, "%s: the future is still pending; nothing was changed", call);
+    if (!loop)
+        return future_refuse(loop, future, -EINVAL, "the loop is NULL");
+    return load_relaxed(&loop->closing) ? future_refuse(loop, future, -ESHUTDOWN, NULL) : 0;
 }
 
 /* A refused future has no loop to run its callback on. */
@@ -232,14 +308,7 @@ static COLD void refuse(leat_loop *loop, struct future *future)
         log_write(log, LOG_ERROR, "leat_submit: the %s at %p is still pending; nothing was changed",
                   future->operation->name, (void *)future);
     } else {
-        int status = loop ? -ESHUTDOWN : -EINVAL;
-        if (future->operation->withdraw)
-            future->operation->withdraw(future);
-        future->length = 0;
-        future->reason = loop ? NULL : "the loop is NULL";
-        future_report(future, status);
-        store_relaxed(&future->loop, loop);
-        store_release(&future->status, status);
+        future_check_submit(loop, future, "leat_submit");
     }
 }
 

@@ -54,6 +54,15 @@ enum {
     FUTURE_INTERNAL = 4, /* a part of another future: not counted as pending */
     FUTURE_LAYOUT = 8,
     FUTURE_NOT_SIMPLE = FUTURE_NOT_HOST | FUTURE_LAYOUT,
+    FUTURE_HELD = 128, /* for one submission: it has a hold, and no group */
+};
+
+/* Keeps a submitted future from starting until future_let_start. Both calls run on the holder, and
+ * may do only what future_end may. */
+struct hold {
+    const char *waits_for;
+    void (*adopted)(struct hold *hold); /* not if the future is refused by a closing loop */
+    void (*ended)(struct hold *hold);   /* started or not, and before anyone can see its status */
 };
 
 struct future {
@@ -78,7 +87,10 @@ struct future {
     int32_t cancel_status; /* what the first cancel asked it to end with, or 0 */
     int32_t result;        /* the status, while it is committed or its callback waits its turn */
     const char *reason;    /* static text: why it waits, or why it failed */
-    struct future *group;
+    union {
+        struct future *group;
+        struct hold *hold; /* with FUTURE_HELD */
+    };
     struct coroutine *parked;
 
     uint64_t arguments[10];
@@ -159,6 +171,17 @@ void future_adopt(struct future *future);
 /* Puts it in the loop's table. False when memory is out. */
 bool future_file(struct future *future);
 void future_start(struct future *future);
+
+/* For a call that submits and returns a status. The first says whether the future may be submitted,
+ * and the second gives up on one that may. Both set the last error, and leave a status in the
+ * future, if it is not pending, without running its callback. */
+int future_check_submit(leat_loop *loop, struct future *future, const char *call);
+int future_refuse(leat_loop *loop, struct future *future, int status, const char *reason);
+
+/* Any thread, after future_check_submit. A cancel ends the future at once while it is held. */
+void future_submit_held(leat_loop *loop, struct future *future, struct hold *hold);
+/* Starts a held future, or ends it if the status is an error. */
+void future_let_start(struct future *future, int status, const char *reason);
 
 /* Submits a part of another future, from the holder. Its callback always runs. */
 void future_spawn(leat_loop *loop, struct future *future);

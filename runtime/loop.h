@@ -30,7 +30,8 @@ struct leat_loop {
     struct log log;
     struct pool *pool; /* the parts that higher layers attach */
     struct net *net;
-    struct trace *trace; /* NULL without LEAT_TRACE */
+    struct trace *trace;  /* NULL without LEAT_TRACE */
+    struct gpu_loop *gpu; /* NULL without a CUDA driver */
 
     /* The holder's own. */
     alignas(CACHE_LINE) struct task_queue ready;

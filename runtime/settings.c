@@ -86,6 +86,15 @@ const struct setting setting_table[] = {
      "Which memory of a peer on this host is copied directly. The rest goes through the ring."},
     {"LEAT_SHM_RING_SIZE", SETTING_SIZE, FIELD(shm_ring_size), "256K", "128K", "64M", NULL,
      "The eager buffer for each peer in use, rounded up to a power of two."},
+    {"LEAT_CUDA", SETTING_SWITCH, FIELD(cuda), "on", NULL, NULL, NULL,
+     "Whether the CUDA driver is loaded, if there is one. Without it every pointer is taken for "
+     "host memory."},
+    {"LEAT_CUDA_IMPORTS", SETTING_COUNT, FIELD(cuda_imports), "128", "0", "64K", NULL,
+     "How many device allocations of other processes a world keeps open. 0 turns CUDA IPC off."},
+    {"LEAT_CUDA_QUEUE_TIMEOUT", SETTING_TIME, FIELD(cuda_queue_timeout), "30s", "1ms", "86400s",
+     NULL,
+     "How long every hardware queue of a device may stand still, with steps queued on its streams, "
+     "before a copy ends -EDEADLK."},
     {"LEAT_IO", SETTING_CHOICE, FIELD(io), "auto", NULL, NULL, "auto,uring,uv",
      "What drives sockets and files: io_uring or libuv. Auto takes io_uring where it is allowed."},
     {"LEAT_TCP_INTERFACES", SETTING_INTERFACES, FIELD(tcp_interfaces), "*", NULL, NULL, NULL,

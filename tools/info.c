@@ -9,6 +9,7 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "gpu/gpu.h"
 #include "net/tcp/interfaces.h"
 #include "net/tcp/socket.h"
 #include "runtime/uring.h"
@@ -202,6 +203,18 @@ static int alone(void *arg, const void *mine, void *all, size_t each)
     return 0;
 }
 
+static void print_device_kinds(const leat_world *world)
+{
+    char devices[256];
+
+    if (!world->gpu)
+        row("device, managed", "unavailable", world->memory.kinds.why_only_host);
+    else if (gpu_describe(devices, sizeof devices))
+        row("device, managed", "available", devices);
+    else
+        row("device, managed", "unavailable", devices);
+}
+
 static int print_report(void)
 {
     leat_world *world;
@@ -217,7 +230,7 @@ static int print_report(void)
     print_addresses(world->settings.tcp_interfaces);
     printf("Memory kinds\n");
     row("host", "available", "");
-    row("device, managed", "unavailable", "this version of Leat has no CUDA support");
+    print_device_kinds(world);
     fflush(stdout);
     print_direct_copies(&world->settings);
     print_io(&world->settings);

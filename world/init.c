@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "gpu/gpu.h"
 #include "mem/fixed_io.h"
 #include "net/net.h"
 #include "runtime/error.h"
@@ -103,6 +104,8 @@ static int build_own_part(leat_world *world, const leat_config *config, struct c
     world->memory_is_open = status == 0;
     for (int index = 0; status == 0 && index < job->loops; index++)
         status = open_loop(world, index);
+    if (status == 0)
+        status = gpu_open(&world->gpu, &world->memory, world->loops, job->loops);
 
     card->loops = job->loops;
     card->identity = job->self.identity;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "gpu/gpu.h"
 #include "net/net.h"
 #include "net/self/self.h"
 #include "net/shm/shm.h"
@@ -30,6 +31,7 @@ void world_destroy(leat_world *world)
         loop_destroy(loop);
         pool_destroy(pool);
     }
+    gpu_close(world->gpu);
     if (world->memory_is_open)
         memory_close(&world->memory);
     if (world->job.directory)

@@ -15,6 +15,7 @@ struct leat_world {
     bool has_seat;     /* in the PMIx session */
     bool memory_is_open;
     struct memory memory;
+    struct gpu *gpu; /* NULL without a CUDA driver */
     leat_loop *loops[LEAT_MAX_LOOPS];
 };
 

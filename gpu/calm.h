@@ -1,0 +1,25 @@
+/* What may be asked of CUDA while a stream waits at a gate.
+ *
+ * CUDA cannot see that a gate waits for a loop. If the loop makes a call that waits for the device,
+ * neither moves again. So such calls are made only in a calm, when no gate of the process is
+ * closed, and are otherwise put off. The count is process-wide because contexts are. */
+#ifndef LEAT_GPU_CALM_H
+#define LEAT_GPU_CALM_H
+
+#include "runtime/compiler.h"
+
+/* Until weather_end, no gate begins to close. Returns 0 in a calm, and otherwise the era: a number
+ * that changes whenever a gate is put in a stream. Calls may nest. */
+uint64_t weather_begin(void);
+void weather_end(void);
+
+/* The same, but there is nothing to end if it returns false. */
+bool calm_begin(void);
+
+/* Before and after a gate is put in a stream, and once it is open. The last says if that was the
+ * only one. */
+void calm_gate_closing(void);
+void calm_gate_closed(void);
+bool calm_gate_opened(void);
+
+#endif

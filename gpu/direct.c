@@ -1,0 +1,84 @@
+/* These keep no state, so any thread may call them. */
+#include "gpu/direct.h"
+
+#include <errno.h>
+
+#include "gpu/driver.h"
+
+/* Enters the context of a device address. */
+static bool enter(const void *data, struct pointer *pointer, struct visit *visit)
+{
+    *pointer = driver_pointer(data);
+    if (pointer->type != CU_MEMORYTYPE_DEVICE || pointer->managed)
+        return false;
+
+    CUcontext context = driver_context_of(pointer);
+    return context && driver_enter(visit, context) == CUDA_SUCCESS;
+}
+
+/* 0 if the driver does not know it. */
+static int attribute(const struct pointer *pointer, CUdevice_attribute name)
+{
+    CUdevice device;
+    int value;
+
+    return driver.cuDeviceGet(&device, pointer->ordinal) == CUDA_SUCCESS &&
+                   driver.cuDeviceGetAttribute(&value, name, device) == CUDA_SUCCESS
+               ? value
+               : 0;
+}
+
+static bool needs_flush(const struct pointer *pointer)
+{
+    return attribute(pointer, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
+           CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+}
+
+/* Without SYNC_MEMOPS, a cudaMemcpy may return before a card could see its bytes. Stream-ordered
+ * and virtual-memory allocations refuse it, and so are staged. */
+bool direct_locate(const void *data, struct allocation *allocation)
+{
+    struct pointer pointer;
+    struct visit visit;
+    unsigned on = 1;
+
+    if (!enter(data, &pointer, &visit))
+        return false;
+
+    CUresult result =
+        driver.cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer.base);
+    driver_leave(&visit);
+    *allocation =
+        (struct allocation){range_of(host_address(pointer.base), pointer.size), pointer.id};
+    return result == CUDA_SUCCESS;
+}
+
+int direct_dmabuf(struct range pages)
+{
+    struct pointer pointer;
+    struct visit visit;
+    int fd = -EOPNOTSUPP;
+
+    if (!enter((void *)pages.start, &pointer, &visit))
+        return fd;
+    if (attribute(&pointer, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)) {
+        CUresult result = driver.cuMemGetHandleForAddressRange(
+            &fd, pages.start, range_size(pages), CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+        fd = result ? driver_status(result) : fd;
+    }
+    driver_leave(&visit);
+    return fd;
+}
+
+void direct_flush(const void *data)
+{
+    struct pointer pointer;
+    struct visit visit;
+
+    if (!enter(data, &pointer, &visit))
+        return;
+    if (needs_flush(&pointer))
+        driver.cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                          CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER);
+    driver_leave(&visit);
+}

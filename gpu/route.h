@@ -1,0 +1,17 @@
+/* Who moves the bytes of a copy. */
+#ifndef LEAT_GPU_ROUTE_H
+#define LEAT_GPU_ROUTE_H
+
+#include "gpu/state.h"
+
+/* If the two are the same device, it does the copy in one leg. Otherwise one reads the source into
+ * a bounce, and the other writes the destination from there. NULL stands for the processor. */
+struct route {
+    struct device *reader, *writer;
+};
+
+/* On failure `cause` is static text. */
+int route_find(struct gpu_loop *loop, const struct copy *copy, struct route *route,
+               const char **cause);
+
+#endif
