@@ -8,15 +8,24 @@
 
 enum { KEY_VERSION = 1 };
 
-/* The multipliers are odd, so a change to any one word changes the sum. */
+/* Both halves of a product, so that a change to a high bit reaches many others too. */
+static uint64_t mix(uint64_t a, uint64_t b)
+{
+    __extension__ unsigned __int128 product = (unsigned __int128)a * b;
+
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* The four products do not wait for each other. The constants keep their factors far from 0. */
 static uint64_t check_of(const struct key *key, uint64_t salt)
 {
     uint64_t words[7];
 
     memcpy(words, key, sizeof words);
-    return salt + words[0] * 0x2545f491 + words[1] * 0x4f6cdd1d + words[2] * 0x1ce4e5b9 +
-           words[3] * 0x133111eb + words[4] * 0x7f4a7c15 + words[5] * 0x27d4eb2f +
-           words[6] * 0x165667b1;
+    return mix(words[0] ^ 0x6a09e667f3bcc908, words[1] ^ 0xbb67ae8584caa73b) +
+           mix(words[2] ^ 0x3c6ef372fe94f82b, words[3] ^ 0xa54ff53a5f1d36f1) +
+           mix(words[4] ^ 0x510e527fade682d1, words[5] ^ 0x9b05688c2b3e6c1f) +
+           mix(words[6] ^ 0x1f83d9abfb41bd6b, salt ^ 0x5be0cd19137e2179);
 }
 
 void leat_region_key(const leat_region *region, leat_key *key)

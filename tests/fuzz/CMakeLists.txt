@@ -1,0 +1,15 @@
+# The fuzz targets. scripts/fuzz builds them for libFuzzer; here they replay what it has found.
+
+foreach(target frames keys settings)
+  add_executable(fuzz-${target} ${target}.c)
+  target_link_libraries(fuzz-${target} PRIVATE leat_objects)
+  if(LEAT_SANITIZE MATCHES fuzzer)
+    target_link_options(fuzz-${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz-${target} PRIVATE replay.c)
+    file(GLOB findings CONFIGURE_DEPENDS findings/${target}-*)
+    add_test(NAME fuzz/${target} COMMAND fuzz-${target} ${findings})
+    set_tests_properties(fuzz/${target} PROPERTIES TIMEOUT 120)
+  endif()
+endforeach()
+target_sources(fuzz-frames PRIVATE wire.c)
