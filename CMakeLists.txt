@@ -17,6 +17,7 @@ include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Library.cmake)
 include(cmake/Install.cmake)
+include(cmake/Kernels.cmake)
 
 add_subdirectory(tools)
 add_subdirectory(examples)

@@ -18,7 +18,7 @@ if(LEAT_SANITIZE MATCHES thread)
 endif()
 
 # leat_add_test(NAME SOURCES file... [INTERNAL] [LIBRARIES target...] [LABELS label...]
-#               [TIMEOUT seconds] [SERIAL suite...])
+#               [TIMEOUT seconds] [SERIAL suite...] [LAUNCHER target])
 #
 # Builds the target NAME, and registers each Test(suite, case) in it as NAME/suite/case.
 #   INTERNAL  links leat_objects, and so every internal function, instead of libleat.
@@ -27,10 +27,12 @@ endif()
 #   TIMEOUT   is for each case; the default is 60.
 #   SERIAL    names the suites that run with no other test beside them, because they need the cores
 #             or something of which the machine has only one.
+#   LAUNCHER  is a program that is given each case's command to run.
 # The sources see two strings: LEAT_BIN_DIR holds the tools and the examples, and LEAT_TEST_BIN_DIR
 # the programs built under tests/.
 function(leat_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "INTERNAL" "TIMEOUT" "SOURCES;LIBRARIES;LABELS;SERIAL")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "INTERNAL" "TIMEOUT;LAUNCHER"
+    "SOURCES;LIBRARIES;LABELS;SERIAL")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
     message(FATAL_ERROR "leat_add_test(${name}): no SOURCES, or stray '${arg_UNPARSED_ARGUMENTS}'")
   endif()
@@ -58,10 +60,15 @@ function(leat_add_test name)
     add_dependencies(${label}-tests ${name})
   endforeach()
 
+  set(command $<TARGET_FILE:${name}>)
+  if(arg_LAUNCHER)
+    add_dependencies(${name} ${arg_LAUNCHER})
+    list(PREPEND command $<TARGET_FILE:${arg_LAUNCHER}>)
+  endif()
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}-cases.cmake)
   file(GENERATE OUTPUT ${script} CONTENT
 "include(\"${LEAT_HARNESS_DIR}/discover.cmake\")
-leat_discover(${name} \"$<TARGET_FILE:${name}>\" ${arg_TIMEOUT} \"${arg_LABELS}\" ${arg_SERIAL})
+leat_discover(${name} \"${command}\" ${arg_TIMEOUT} \"${arg_LABELS}\" ${arg_SERIAL})
 ")
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
@@ -73,3 +80,6 @@ foreach(folder support runtime io mem net world tools launch languages models fu
     add_subdirectory(${folder})
   endif()
 endforeach()
+if(LEAT_CUDA_PROGRAMS)
+  add_subdirectory(gpu)
+endif()
