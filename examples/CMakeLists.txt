@@ -11,6 +11,11 @@ target_include_directories(halo3d PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(halo3d PRIVATE Leat::leat m)
 leat_strict_warnings(halo3d)
 
+add_executable(mesh mesh/check.c mesh/exchange.c mesh/main.c mesh/mesh.c mesh/part.c)
+target_include_directories(mesh PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(mesh PRIVATE Leat::leat m)
+leat_strict_warnings(mesh)
+
 pkg_search_module(EXAMPLE_MPI QUIET IMPORTED_TARGET ompi-c mpich)
 if(EXAMPLE_MPI_FOUND)
   add_executable(with-mpi with_mpi.c)

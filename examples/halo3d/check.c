@@ -27,10 +27,10 @@ static void wrap_around(struct field *field, int size)
                         *field_at(field, (x + size) % size, (y + size) % size, (z + size) % size);
 }
 
-static struct field solve_serially(int size, int steps, double *residual)
+static struct field solve_serially(leat_loop *loop, int size, int steps, double *residual)
 {
     struct box cube = {.to = {size, size, size}};
-    struct field now = field_create(cube), next = field_create(cube);
+    struct field now = field_create(loop, cube), next = field_create(loop, cube);
     heat_begin(&now, size);
     for (int step = 0; step < steps; step++) {
         wrap_around(&now, size);
@@ -51,25 +51,15 @@ static size_t count_wrong(const struct field *serial, struct box block, const do
     return wrong;
 }
 
-bool check_result(leat_world *world, const struct grid *grid, const struct field *field, int steps,
-                  double residual)
+/* On rank 0, whose block is the largest. */
+static bool compare_blocks(leat_world *world, const struct grid *grid, int steps, double residual)
 {
     leat_loop *loop = leat_get_loop(world, 0);
-    /* No block is larger than rank 0's, so there this buffer suits them all. */
-    size_t bytes = box_cells(field->block) * sizeof(double);
-    double *cells = must_allocate(malloc(bytes + 1));
-    field_pack(field, field->block, cells);
-
-    if (leat_rank(world) != 0) {
-        must_succeed(leat_send(loop, 0, RESULT_TAG, cells, bytes));
-        free(cells);
-        return true;
-    }
-
+    size_t bytes = box_cells(grid_block(grid, 0)) * sizeof(double), wrong = 0;
+    double *cells = must_allocate(malloc(bytes));
     double serial_residual = 0;
-    struct field serial = solve_serially(grid->size, steps, &serial_residual);
-    size_t wrong = count_wrong(&serial, field->block, cells);
-    for (int rank = 1; rank < leat_ranks(world); rank++) {
+    struct field serial = solve_serially(loop, grid->size, steps, &serial_residual);
+    for (int rank = 0; rank < leat_ranks(world); rank++) {
         leat_future recv;
         leat_prep_recv(&recv, rank, RESULT_TAG, LEAT_EXACT, cells, bytes);
         must_succeed(leat_await(leat_submit(loop, &recv)));
@@ -85,5 +75,20 @@ bool check_result(leat_world *world, const struct grid *grid, const struct field
         printf(
             "check          FAILED: %zu cells differ from the serial run, whose residual is %g\n",
             wrong, serial_residual);
+    return right;
+}
+
+bool check_result(leat_world *world, const struct grid *grid, const struct field *field, int steps,
+                  double residual)
+{
+    leat_layout *layout = field_layout(field, field->block);
+    leat_future send;
+    leat_prep_send(&send, 0, RESULT_TAG, field_corner(field, field->block),
+                   box_cells(field->block) * sizeof(double));
+    leat_submit(leat_get_loop(world, 0), leat_with_layout(&send, layout));
+
+    bool right = leat_rank(world) != 0 || compare_blocks(world, grid, steps, residual);
+    must_succeed(leat_await(&send));
+    leat_layout_free(layout);
     return right;
 }

@@ -1,25 +1,27 @@
-/* Stores a block's cells, and moves boxes of them in and out of message buffers. */
+/* Stores a block's cells, and describes boxes of them to Leat. */
 #include "examples/halo3d/field.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #include "examples/halo3d/must.h"
 
-struct field field_create(struct box block)
+/* In pool memory, which a peer on this host can read in place. */
+struct field field_create(leat_loop *loop, struct box block)
 {
     struct box stored = box_grown(block, 1);
     ptrdiff_t row = stored.to[X] - stored.from[X];
+    size_t bytes = box_cells(stored) * sizeof(double);
     return (struct field){
         .block = block,
         .row = row,
         .plane = row * (stored.to[Y] - stored.from[Y]),
-        .cells = must_allocate(calloc(box_cells(stored), sizeof(double))),
+        .cells = memset(must_allocate(leat_alloc(loop, bytes, LEAT_HOST)), 0, bytes),
     };
 }
 
 void field_destroy(struct field *field)
 {
-    free(field->cells);
+    leat_free(field->cells);
 }
 
 void field_swap(struct field *a, struct field *b)
@@ -29,18 +31,15 @@ void field_swap(struct field *a, struct field *b)
     *b = was_a;
 }
 
-void field_pack(const struct field *field, struct box box, double *buffer)
+leat_layout *field_layout(const struct field *field, struct box box)
 {
-    for (int z = box.from[Z]; z < box.to[Z]; z++)
-        for (int y = box.from[Y]; y < box.to[Y]; y++)
-            for (int x = box.from[X]; x < box.to[X]; x++)
-                *buffer++ = *field_at(field, x, y, z);
-}
+    const ptrdiff_t cell = sizeof(double);
+    ptrdiff_t strides[AXES] = {cell, cell * field->row, cell * field->plane};
+    size_t counts[AXES];
+    for (int axis = X; axis < AXES; axis++)
+        counts[axis] = (size_t)(box.to[axis] - box.from[axis]);
 
-void field_unpack(struct field *field, struct box box, const double *buffer)
-{
-    for (int z = box.from[Z]; z < box.to[Z]; z++)
-        for (int y = box.from[Y]; y < box.to[Y]; y++)
-            for (int x = box.from[X]; x < box.to[X]; x++)
-                *field_at(field, x, y, z) = *buffer++;
+    leat_layout *layout;
+    must_succeed(leat_layout_strided(&layout, sizeof(double), AXES, counts, strides));
+    return layout;
 }

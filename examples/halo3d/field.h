@@ -3,6 +3,8 @@
 #ifndef HALO3D_FIELD_H
 #define HALO3D_FIELD_H
 
+#include <leat.h>
+
 #include "examples/halo3d/grid.h"
 
 struct field {
@@ -11,19 +13,23 @@ struct field {
     double *cells;
 };
 
-struct field field_create(struct box block);
+struct field field_create(leat_loop *loop, struct box block);
 void field_destroy(struct field *field);
 void field_swap(struct field *a, struct field *b);
 
-/* Copy a box of cells to and from a buffer without gaps. */
-void field_pack(const struct field *field, struct box box, double *buffer);
-void field_unpack(struct field *field, struct box box, const double *buffer);
+/* The shape of a box of cells, from its field_corner on. The caller frees it. */
+leat_layout *field_layout(const struct field *field, struct box box);
 
 static inline double *field_at(const struct field *field, int x, int y, int z)
 {
     const int *from = field->block.from;
     return field->cells + (x - from[X] + 1) + (y - from[Y] + 1) * field->row +
            (z - from[Z] + 1) * field->plane;
+}
+
+static inline double *field_corner(const struct field *field, struct box box)
+{
+    return field_at(field, box.from[X], box.from[Y], box.from[Z]);
 }
 
 #endif

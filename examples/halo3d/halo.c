@@ -1,4 +1,5 @@
-/* One send and one receive for each of 6 faces, 12 edges and 8 corners.
+/* One send and one receive for each of 6 faces, 12 edges and 8 corners. Layouts take the cells
+ * straight from the border of one field to the ghosts of another.
  *
  * The futures are prepared once and submitted again in every step. One rank may be the neighbour
  * on several sides, and a rank may be its own, so a message's tag is the direction that it travels.
@@ -14,10 +15,7 @@ enum { DOWN, LEVEL, UP };
 enum { DIRECTIONS = 27, NOWHERE = 13, NEIGHBOURS = 26 };
 
 struct neighbour {
-    struct field *field;
-    struct box border; /* our cells that it needs */
-    struct box ghosts; /* its cells that we need */
-    double *outgoing, *incoming;
+    leat_layout *layout; /* of our cells that it needs, and of its cells that we need */
     leat_future send, recv;
 };
 
@@ -47,31 +45,20 @@ static struct box side(struct box box, int direction, int beyond)
     return box;
 }
 
-/* Runs as soon as this neighbour's cells are here, however late the others are. */
-static void unpack_on_arrival(leat_future *recv, void *arg)
-{
-    struct neighbour *neighbour = arg;
-    if (recv->status == 0)
-        field_unpack(neighbour->field, neighbour->ghosts, neighbour->incoming);
-}
-
-static void add_neighbour(struct halo *halo, const struct grid *grid, struct field *field,
+static void add_neighbour(struct halo *halo, const struct grid *grid, const struct field *field,
                           int direction)
 {
     struct neighbour *n = &halo->neighbours[halo->count++];
-    n->field = field;
-    n->border = side(field->block, direction, 0);
-    n->ghosts = side(field->block, direction, 1);
+    struct box border = side(field->block, direction, 0), ghosts = side(field->block, direction, 1);
+    size_t bytes = box_cells(border) * sizeof(double);
+    int peer = grid_owner(grid, ghosts.from);
 
-    /* A peer on this host copies from pool memory without a system call. */
-    size_t bytes = box_cells(n->border) * sizeof(double);
-    n->outgoing = must_allocate(leat_alloc(halo->loop, bytes, LEAT_HOST));
-    n->incoming = must_allocate(leat_alloc(halo->loop, bytes, LEAT_HOST));
-
-    int peer = grid_owner(grid, n->ghosts.from);
-    leat_prep_send(&n->send, peer, (uint64_t)direction, n->outgoing, bytes);
-    leat_prep_recv(&n->recv, peer, (uint64_t)opposite(direction), LEAT_EXACT, n->incoming, bytes);
-    leat_then(&n->recv, unpack_on_arrival, n);
+    n->layout = field_layout(field, border);
+    leat_prep_send(&n->send, peer, (uint64_t)direction, field_corner(field, border), bytes);
+    leat_prep_recv(&n->recv, peer, (uint64_t)opposite(direction), LEAT_EXACT,
+                   field_corner(field, ghosts), bytes);
+    leat_with_layout(&n->send, n->layout);
+    leat_with_layout(&n->recv, n->layout);
 }
 
 struct halo *halo_create(leat_loop *loop, const struct grid *grid, struct field *field)
@@ -93,16 +80,12 @@ struct halo *halo_create(leat_loop *loop, const struct grid *grid, struct field 
 
 leat_future *halo_start(struct halo *halo)
 {
-    for (struct neighbour *n = halo->neighbours; n < halo->neighbours + halo->count; n++)
-        field_pack(n->field, n->border, n->outgoing);
     return leat_submit(halo->loop, &halo->exchange);
 }
 
 void halo_destroy(struct halo *halo)
 {
-    for (struct neighbour *n = halo->neighbours; n < halo->neighbours + halo->count; n++) {
-        leat_free(n->outgoing);
-        leat_free(n->incoming);
-    }
+    for (int i = 0; i < halo->count; i++)
+        leat_layout_free(halo->neighbours[i].layout);
     free(halo);
 }

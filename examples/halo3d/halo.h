@@ -8,6 +8,7 @@
 
 struct halo;
 
+/* It is tied to the cells that the field has now. */
 struct halo *halo_create(leat_loop *loop, const struct grid *grid, struct field *field);
 void halo_destroy(struct halo *halo);
 

@@ -17,9 +17,9 @@
 struct solver {
     leat_loop *loop;
     struct field now, next;
-    struct halo *halo;
-    double change;   /* the largest in our block, in the last step */
-    double residual; /* the largest in any block */
+    struct halo *halo, *next_halo; /* of those two */
+    double change;                 /* the largest in our block, in the last step */
+    double residual;               /* the largest in any block */
     leat_future reduction;
     double waited; /* seconds */
 };
@@ -38,8 +38,7 @@ static void wait_for(struct solver *solver, leat_future *future)
     solver->waited += seconds() - start;
 }
 
-/* The interior needs no ghosts. Polling between its slabs moves the messages along, and runs the
- * callbacks of those that have arrived. */
+/* The interior needs no ghosts. Polling between its slabs moves the messages along. */
 static double step_interior(struct solver *solver)
 {
     struct box interior = box_grown(solver->now.block, -1), slab = interior;
@@ -53,13 +52,21 @@ static double step_interior(struct solver *solver)
     return change;
 }
 
+static void swap_fields(struct solver *solver)
+{
+    struct halo *used = solver->halo;
+    field_swap(&solver->now, &solver->next);
+    solver->halo = solver->next_halo;
+    solver->next_halo = used;
+}
+
 static void step(struct solver *solver)
 {
     leat_future *exchange = halo_start(solver->halo);
     double change = step_interior(solver);
     wait_for(solver, exchange);
     change = fmax(change, heat_step_shell(&solver->next, &solver->now));
-    field_swap(&solver->now, &solver->next);
+    swap_fields(solver);
 
     /* The last step's residual has had all of this step to arrive. */
     wait_for(solver, &solver->reduction);
@@ -95,12 +102,14 @@ static bool run(leat_world *world, const struct options *options)
 {
     struct grid grid = grid_cut(options->size, leat_ranks(world));
     struct box block = grid_block(&grid, leat_rank(world));
+    leat_loop *loop = leat_get_loop(world, 0);
     struct solver solver = {
-        .loop = leat_get_loop(world, 0),
-        .now = field_create(block),
-        .next = field_create(block),
+        .loop = loop,
+        .now = field_create(loop, block),
+        .next = field_create(loop, block),
     };
-    solver.halo = halo_create(solver.loop, &grid, &solver.now);
+    solver.halo = halo_create(loop, &grid, &solver.now);
+    solver.next_halo = halo_create(loop, &grid, &solver.next);
     heat_begin(&solver.now, grid.size);
 
     double elapsed = mean_of_ranks(world, solve(&solver, options->steps));
@@ -115,6 +124,7 @@ static bool run(leat_world *world, const struct options *options)
     bool right =
         !options->check || check_result(world, &grid, &solver.now, options->steps, solver.residual);
 
+    halo_destroy(solver.next_halo);
     halo_destroy(solver.halo);
     field_destroy(&solver.next);
     field_destroy(&solver.now);

@@ -15,6 +15,7 @@ function(add_spoilt name source function)
 endfunction()
 
 add_spoilt(halo3d spoil_corner.c leat_prep_send)
+add_spoilt(mesh spoil_index.c leat_layout_indexed)
 add_spoilt(kv spoil_put.c leat_send)
 if(TARGET omp-tasks)
   find_package(OpenMP QUIET COMPONENTS C)
@@ -28,6 +29,9 @@ add_dependencies(launcher fake-rank)
 
 leat_add_test(programs SOURCES command.c bench.c examples.c info.c killed.c TIMEOUT 120)
 add_dependencies(programs hello halo3d halo3d-spoilt leat-bench leat-info overhead-bench)
+
+leat_add_test(mesh_example SOURCES command.c mesh.c)
+add_dependencies(mesh_example mesh mesh-spoilt)
 
 add_test(NAME programs/bench/json_is_valid_and_has_every_test
   COMMAND ${CMAKE_COMMAND} -DBIN_DIR=${LEAT_BIN_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/bench_json.cmake)
