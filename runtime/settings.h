@@ -36,6 +36,7 @@ struct settings {
     uint64_t announce_limit;
     uint64_t copy_chunk;
     uint64_t sender_help;
+    uint64_t single_copy_block;
     uint64_t shm_direct;
     uint64_t shm_ring_size;
     uint64_t cuda, cuda_imports, cuda_queue_timeout;
