@@ -2,7 +2,7 @@
 
 file(GLOB driver_sources CONFIGURE_DEPENDS *.c kernels/*.c)
 # GCC vectorizes the loops that write and read faces only at this level.
-set_source_files_properties(payload.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(payload.c strided/strided.c PROPERTIES COMPILE_OPTIONS -O3)
 
 # Builds NAME-bench from the driver and the backend in the folder NAME.
 function(add_bench name library)
@@ -15,7 +15,8 @@ function(add_bench name library)
 endfunction()
 
 # The library does not export its cache, which is timed alone.
-add_bench(leat leat ${PROJECT_SOURCE_DIR}/mem/rcache.c ${PROJECT_SOURCE_DIR}/mem/range.c
+add_bench(leat leat strided/strided.c
+  ${PROJECT_SOURCE_DIR}/mem/rcache.c ${PROJECT_SOURCE_DIR}/mem/range.c
   ${PROJECT_SOURCE_DIR}/mem/pin_table.c ${PROJECT_SOURCE_DIR}/mem/pages.c)
 install(TARGETS leat-bench)
 
@@ -35,5 +36,5 @@ if(BENCH_UCX_FOUND)
 endif()
 pkg_check_modules(BENCH_MPI QUIET IMPORTED_TARGET ompi-c)
 if(BENCH_MPI_FOUND)
-  add_bench(mpi PkgConfig::BENCH_MPI EXCLUDE_FROM_ALL)
+  add_bench(mpi PkgConfig::BENCH_MPI EXCLUDE_FROM_ALL strided/strided.c)
 endif()

@@ -2,6 +2,7 @@
 #include "bench/backend.h"
 #include "bench/kernels/latency.h"
 #include "bench/leat/memory.h"
+#include "bench/strided/strided.h"
 
 struct rally {
     struct trial *trial;
@@ -111,4 +112,5 @@ static const struct test coroutine_test = {
     .run = coroutine_run,
 };
 
-const struct test *const backend_tests[] = {&callback_test, &coroutine_test, MEMORY_TESTS, NULL};
+const struct test *const backend_tests[] = {&strided_test, &callback_test, &coroutine_test,
+                                            MEMORY_TESTS, NULL};

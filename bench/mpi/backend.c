@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "bench/heap.h"
-#include "bench/test.h"
+#include "bench/strided/strided.h"
 
 #ifdef OPEN_MPI
 const char backend_library[] = "Open MPI";
@@ -12,7 +12,7 @@ const char backend_library[] = "Open MPI";
 const char backend_library[] = "MPI";
 #endif
 const char backend_launcher[] = "mpirun -n 2 --bind-to core";
-const struct test *const backend_tests[] = {NULL};
+const struct test *const backend_tests[] = {&strided_test, NULL};
 
 struct backend backend;
 

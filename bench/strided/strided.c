@@ -1,0 +1,105 @@
+/* One step of a halo exchange on a cube, straight from its faces to the other rank's ghost cells.
+ * Every face is rewritten before each step, so that no library finds the data in its own cache. */
+#include "bench/strided/strided.h"
+
+#include "bench/backend.h"
+
+/* The size is that of a face, rounded down to a square of doubles. */
+static int edge_of(size_t size)
+{
+    size_t edge = 1;
+    while ((edge + 1) * (edge + 1) * sizeof(double) <= size)
+        edge++;
+    return (int)edge;
+}
+
+static int strided_buffers(size_t size)
+{
+    size_t width = (size_t)edge_of(size) + 2;
+    return (int)(width * width * width * sizeof(double) / size + 1);
+}
+
+static struct slab layer(int edge, int axis, int position)
+{
+    struct slab slab = {.from = {1, 1, 1}, .counts = {edge, edge, edge}};
+    slab.from[axis] = position;
+    slab.counts[axis] = 1;
+    return slab;
+}
+
+static struct cube cube_of(const struct trial *trial)
+{
+    int edge = edge_of(trial->size);
+    struct cube cube = {.cells = trial_buffer(trial, 0), .width = edge + 2};
+    for (int side = 0; side < SIDES; side++) {
+        cube.faces[side] = layer(edge, side / 2, side % 2 ? edge : 1);
+        cube.ghosts[side] = layer(edge, side / 2, side % 2 ? 0 : edge + 1);
+    }
+    return cube;
+}
+
+/* A cell's value names its place and its message, and is the same in each face that has it. */
+static double value_of(const struct cube *cube, const double *cell, uint64_t serial)
+{
+    return (double)(int)(cell - cube->cells) + (double)serial * 0x1p25;
+}
+
+static void write_face(const struct cube *cube, const struct slab *face, uint64_t serial)
+{
+    for (int z = face->from[2]; z < face->from[2] + face->counts[2]; z++) {
+        for (int y = face->from[1]; y < face->from[1] + face->counts[1]; y++) {
+            double *row = cube_at(cube, face->from[0], y, z), first = value_of(cube, row, serial);
+            for (int x = 0; x < face->counts[0]; x++)
+                row[x] = first + x;
+        }
+    }
+}
+
+/* `index` counts the cells of the side in their order. */
+static void check_ghost(const struct cube *cube, int side, int index, uint64_t serial)
+{
+    const int *counts = cube->faces[side].counts;
+    const int *from = cube->faces[side].from, *to = cube->ghosts[side].from;
+    int x = index % counts[0], y = index / counts[0] % counts[1], z = index / counts[0] / counts[1];
+    const double *source = cube_at(cube, from[0] + x, from[1] + y, from[2] + z);
+
+    if (*cube_at(cube, to[0] + x, to[1] + y, to[2] + z) != value_of(cube, source, serial))
+        payload_mismatch((size_t)(counts[0] * counts[1] * counts[2]) * sizeof(double), serial);
+}
+
+static void step(struct trial *trial, const struct cube *cube)
+{
+    int last = (cube->width - 2) * (cube->width - 2) - 1;
+    int skip = trial->coverage == COVER_ENDS && last ? last : 1;
+
+    for (int side = 0; side < SIDES; side++)
+        write_face(cube, &cube->faces[side], trial->serial + (uint64_t)trial->rank);
+    backend_exchange_step();
+    for (int side = 0; side < SIDES; side++)
+        for (int index = 0; index <= last; index += skip)
+            check_ghost(cube, side, index, trial->serial + (uint64_t)(1 - trial->rank));
+    /* Small enough for every value to be exact. */
+    trial->serial = (trial->serial + 2) % (1 << 26);
+}
+
+static uint64_t strided_run(struct trial *trial, uint64_t steps)
+{
+    struct cube cube = cube_of(trial);
+
+    backend_exchange_create(&cube);
+    for (uint64_t i = 0; i < steps; i++)
+        step(trial, &cube);
+    backend_exchange_destroy();
+    return steps;
+}
+
+const struct test strided_test = {
+    .name = "strided",
+    .summary = "the six faces of a cube of doubles, each of that size, into ghost cells",
+    .unit = UNIT_TIME,
+    .default_sizes = {8 * KIB, 128 * KIB},
+    .max_size = 512 * KIB,
+    .buffers = strided_buffers,
+    .run = strided_run,
+    .malloc_by_default = true,
+};
