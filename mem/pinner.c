@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "mem/background.h"
@@ -61,6 +62,25 @@ static void prefer_node(unsigned node)
     syscall(SYS_set_mempolicy, MPOL_PREFERRED, nodes, MAX_NUMA_NODES + 1);
 }
 
+static long faults_so_far(void)
+{
+    struct rusage usage = {0};
+
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_minflt + usage.ru_majflt;
+}
+
+/* Going over pages that are ready takes five times as long as pinning them. So the last page speaks
+ * for the others, and where it is wrong the pin takes their faults. */
+static bool populate_step(uintptr_t start, size_t size, int advice)
+{
+    size_t page = (size_t)getpagesize();
+    long faults = faults_so_far();
+
+    return madvise((void *)(start + size - page), page, advice) == 0 &&
+           (faults_so_far() == faults || madvise((void *)start, size, advice) == 0);
+}
+
 /* Faulting is most of the work. Inside one long pin it could not be cancelled, and would hold the
  * address space's lock against every mmap. Resident pages need it too, if they were only read or
  * the process has forked. Only private pages are written, so no file is dirtied. A failure is left
@@ -73,7 +93,7 @@ static void populate(const struct pin_job *job)
 
     for (uintptr_t at = job->fresh.start; at < job->fresh.end && goes_on(job);
          at += POPULATE_STEP) {
-        if (madvise((void *)at, min_size(POPULATE_STEP, job->fresh.end - at), advice) < 0)
+        if (!populate_step(at, min_size(POPULATE_STEP, job->fresh.end - at), advice))
             break;
         /* Or the next step would take the lock again before a thread that waits for it is awake. */
         if (clock_now() > rest_at) {

@@ -1,7 +1,13 @@
 /* The loop's longest pause while a region is pinned, against the system call that would have
- * blocked it. Meanwhile the loop reads a file through its ring without a break. */
+ * blocked it. Meanwhile the loop reads a file through its ring without a break.
+ *
+ * The floor is the machine's own share: the same reads for as long again, beside a thread that only
+ * burns processor time. */
 #include <fcntl.h>
 #include <linux/io_uring.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -50,11 +56,65 @@ static void read_some(leat_loop *loop, int fd, char *data, size_t length)
     require(leat_test(&f), "read");
 }
 
+struct pauses {
+    double start, last, longest;
+};
+
+static struct pauses begin_pauses(void)
+{
+    double now = seconds_now();
+
+    return (struct pauses){.start = now, .last = now};
+}
+
+static void go_round(leat_loop *loop, int fd, struct pauses *pauses)
+{
+    char byte;
+
+    read_some(loop, fd, &byte, 1);
+    double now = seconds_now();
+    if (now - pauses->last > pauses->longest)
+        pauses->longest = now - pauses->last;
+    pauses->last = now;
+}
+
+static void *burn(void *stop)
+{
+    while (!atomic_load((_Atomic bool *)stop))
+        continue;
+    return NULL;
+}
+
+static double pause_beside_a_burner(leat_loop *loop, int fd, double duration)
+{
+    _Atomic bool stop = false;
+    pthread_attr_t elsewhere;
+    pthread_t burner;
+    cpu_set_t cores;
+
+    memset(&cores, 0xff, sizeof cores);
+    CPU_CLR((size_t)sched_getcpu(), &cores);
+    pthread_attr_init(&elsewhere);
+    pthread_attr_setaffinity_np(&elsewhere, sizeof cores, &cores);
+    if (pthread_create(&burner, &elsewhere, burn, &stop) &&
+        pthread_create(&burner, NULL, burn, &stop))
+        fail("cannot start a thread");
+    pthread_attr_destroy(&elsewhere);
+
+    struct pauses pauses = begin_pauses();
+    do
+        go_round(loop, fd, &pauses);
+    while (pauses.last - pauses.start < duration);
+    atomic_store(&stop, true);
+    pthread_join(burner, NULL);
+    return pauses.longest;
+}
+
 /* In a world of its own, which pins eagerly and has started its threads. Negative if it did not pin
  * the region. */
-static double longest_pause(char *data, size_t size, int fd)
+static double longest_pause(char *data, size_t size, int fd, bool of_floor)
 {
-    char *warm = map(2 * MIB, true), byte;
+    char *warm = map(2 * MIB, true);
     uint64_t misses, later_misses;
     leat_world *world = lone_world("LEAT_FIXED_IO=on");
     leat_region *region;
@@ -63,25 +123,24 @@ static double longest_pause(char *data, size_t size, int fd)
     leat_loop *loop = leat_get_loop(world, 0);
     read_some(loop, fd, warm, 2 * MIB);
 
-    double last = seconds_now(), longest = 0;
+    struct pauses pauses = begin_pauses();
     leat_submit(loop, leat_prep_register(&f, data, size, 0, &region));
-    do {
-        read_some(loop, fd, &byte, 1);
-        double now = seconds_now();
-        longest = now - last > longest ? now - last : longest;
-        last = now;
-    } while (leat_test(&f) == LEAT_PENDING);
+    do
+        go_round(loop, fd, &pauses);
+    while (leat_test(&f) == LEAT_PENDING);
     require(leat_test(&f), "register");
+    if (of_floor)
+        pauses.longest = pause_beside_a_burner(loop, fd, pauses.last - pauses.start);
 
     require(leat_counter(loop, "rcache.misses", &misses), "counter");
     read_some(loop, fd, data, 4 * KIB);
     require(leat_counter(loop, "rcache.misses", &later_misses), "counter");
     require(leat_finalize(world), "finalize");
     munmap(warm, 2 * MIB);
-    return misses && later_misses == misses ? longest : -1;
+    return misses && later_misses == misses ? pauses.longest : -1;
 }
 
-static double percentage(size_t size, bool touched, double duration)
+static double percentage(size_t size, bool touched, bool of_floor, double duration)
 {
     int fd = open("/dev/zero", O_RDONLY | O_CLOEXEC);
     size_t turns = duration < 0.01 ? 1 : TURNS;
@@ -92,7 +151,7 @@ static double percentage(size_t size, bool touched, double duration)
         double blocking = time_blocking_call(data, size);
         if (!touched)
             madvise(data, size, MADV_DONTNEED);
-        double pause = blocking < 0 ? -1 : longest_pause(data, size, fd);
+        double pause = blocking < 0 ? -1 : longest_pause(data, size, fd, of_floor);
         munmap(data, size);
         shares[turn] = pause < 0 ? -1 : 100 * pause / blocking;
     }
@@ -106,12 +165,17 @@ static double percentage(size_t size, bool touched, double duration)
 
 static double touched_run(size_t size, double duration)
 {
-    return percentage(size, true, duration);
+    return percentage(size, true, false, duration);
 }
 
 static double fresh_run(size_t size, double duration)
 {
-    return percentage(size, false, duration);
+    return percentage(size, false, false, duration);
+}
+
+static double floor_run(size_t size, double duration)
+{
+    return percentage(size, true, true, duration);
 }
 
 const struct test pin_pause_test = {
@@ -131,5 +195,15 @@ const struct test pin_pause_fresh_test = {
     .default_sizes = {64 * MIB},
     .max_size = GIB,
     .run_alone = fresh_run,
+    .malloc_by_default = true,
+};
+
+const struct test pin_pause_floor_test = {
+    .name = "pin-pause-floor",
+    .summary = "the machine's floor for pin-pause: the same, beside a thread that pins nothing",
+    .unit = UNIT_PERCENT,
+    .default_sizes = {64 * MIB},
+    .max_size = GIB,
+    .run_alone = floor_run,
     .malloc_by_default = true,
 };

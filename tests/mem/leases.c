@@ -177,6 +177,25 @@ WorldTest(segment, is_pinned_once_for_each_domain_and_needs_no_monitor,
     require(devices[0]->pins == 1 && devices[1]->pins == 1);
 }
 
+WorldTest(segment, of_a_halo_loop_is_pinned_in_its_first_steps_and_never_again)
+{
+    struct device *device = add_device((struct device_shape){0});
+    int pins = 0;
+
+    for (size_t step = 0; step < 12; step++) {
+        char *faces[8];
+        for (size_t i = 0; i < LENGTH(faces); i++) {
+            size_t length = (KIB << 2 * i) * (95 + (step * 7 + i) % 11) / 100;
+            faces[i] = leat_alloc(loop, length, LEAT_HOST);
+            use(device, faces[i], length);
+        }
+        for (size_t i = 0; i < LENGTH(faces); i++)
+            leat_free(faces[i]);
+        pins = step < 2 ? device->pins : pins;
+    }
+    require(pins > 0 && device->pins == pins);
+}
+
 WorldTest(segment, that_is_released_takes_its_pin_along, .setting = "LEAT_HEAP_IDLE_LIMIT=0")
 {
     struct device *device = add_device((struct device_shape){0});

@@ -56,6 +56,34 @@ WorldTest(shared_cache, serves_several_loops_at_once, .loops = LOOPS + 1,
     require(device->pins - device->unpins > 0);
 }
 
+enum { WINDOW = 300, SLIDE = 100, WINDOWS = 8 };
+
+static void slide(void *index)
+{
+    leat_loop *own = leat_get_loop(world, (int)(intptr_t)index);
+    uint64_t state = (uintptr_t)index;
+
+    require_eq(leat_acquire(own), 0);
+    for (int round = 0; round < 40; round++) {
+        char *window = common + random_below(&state, WINDOWS) * SLIDE * PAGE;
+        check_use(own, window, WINDOW * PAGE, 7);
+        leat_invalidate(world, window, WINDOW * PAGE);
+    }
+    require_eq(leat_release(own), 0);
+}
+
+WorldTest(shared_cache, lets_loops_take_over_each_others_pending_pins, .loops = LOOPS + 1)
+{
+    pthread_t threads[LOOPS];
+
+    device = add_device((struct device_shape){.shared = true});
+    common = map_stamped(NULL, (WINDOWS * SLIDE + WINDOW) * PAGE, 7);
+    for (int i = 0; i < LOOPS; i++)
+        threads[i] = start_thread(slide, NUMBER(i + 1));
+    for (int i = 0; i < LOOPS; i++)
+        join(threads[i]);
+}
+
 enum { RACES = 1500 };
 
 /* On one core, the thread that the monitor wakes tends to run before the monitor goes on. */
