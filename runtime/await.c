@@ -180,8 +180,11 @@ int leat_await(leat_future *f)
 {
     const struct future *future = future_of(f);
 
-    if (unlikely(!future) || unlikely(this_thread.polling) || unlikely(future->callback))
+    if (unlikely(!future) || unlikely(future->callback))
         return leat_await_for(f, LEAT_FOREVER);
+    if (unlikely(this_thread.polling))
+        return this_thread.coroutine ? coroutine_await(this_thread.coroutine, f)
+                                     : leat_await_for(f, LEAT_FOREVER);
 
     int status = future_status(future);
     if (likely(status == 0) && likely(future_loop(future)))

@@ -11,16 +11,25 @@
 
 enum coroutine_state { READY, RUNNING, PARKED, RETURNED };
 
+/* Stacks lie a multiple of the page size apart, so their tops would compete for the same few sets
+ * of the cache. Each is lowered by up to so many lines. */
+enum { COLOURS = 32 };
+
+/* The C++ ABI's record of the exceptions that a thread is handling and unwinding for. */
+struct exceptions {
+    void *caught;
+    unsigned uncaught;
+};
+
 struct coroutine {
-    struct task turn;
+    struct task turn; /* it keeps its function from one turn to the next */
     enum coroutine_state state;
     void *context, *loop_context;
     leat_loop *loop;
     struct future *future;
-    int result;
-    bool dropped;
     char *stack;
     struct list node;
+    struct exceptions exceptions; /* while it is not running */
 
     struct waiter *waiter; /* what it awaits, if anything */
     struct timer deadline;
@@ -29,6 +38,7 @@ struct coroutine {
 
     /* For the sanitizers. */
     void *fiber, *loop_fiber;
+    void *fake_stack, *loop_fake_stack;
     const void *loop_stack;
     size_t loop_stack_size;
 };
@@ -42,16 +52,27 @@ struct body {
 
 FUTURE_ARGUMENTS(body_of, struct body);
 
-static void suspend(struct coroutine *coroutine, enum coroutine_state state)
-{
-    void *fake_stack = NULL;
+/* Weak, so that it is NULL in a program that has no C++ in it. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+__attribute__((weak)) struct exceptions *__cxa_get_globals(void);
 
+/* A return that follows a switch is mispredicted. So here and in on_turn, the switch is the last
+ * thing done, but under a sanitizer, and it goes straight on in the caller's caller. */
+static ALWAYS_INLINE void suspend(struct coroutine *coroutine, enum coroutine_state state)
+{
     coroutine->state = state;
-    asan_start_switch(state == RETURNED ? NULL : &fake_stack, coroutine->loop_stack,
+    this_thread.coroutine = NULL;
+    asan_start_switch(state == RETURNED ? NULL : &coroutine->fake_stack, coroutine->loop_stack,
                       coroutine->loop_stack_size);
     tsan_fiber_switch(coroutine->loop_fiber);
     context_switch(&coroutine->context, coroutine->loop_context);
-    asan_finish_switch(fake_stack, &coroutine->loop_stack, &coroutine->loop_stack_size);
+    asan_finish_switch(coroutine->fake_stack, &coroutine->loop_stack, &coroutine->loop_stack_size);
+}
+
+static void retire(struct coroutine *coroutine, int result)
+{
+    list_remove(&coroutine->node);
+    future_return(coroutine->future, result);
 }
 
 static void entry(void *arg)
@@ -60,41 +81,43 @@ static void entry(void *arg)
     const struct body *body = body_of(coroutine->future);
 
     asan_finish_switch(NULL, &coroutine->loop_stack, &coroutine->loop_stack_size);
-    coroutine->result = body->function(coroutine->loop, body->arg);
+    retire(coroutine, body->function(coroutine->loop, body->arg));
+    stack_return(&coroutine->loop->stacks, coroutine->stack);
     suspend(coroutine, RETURNED);
-}
-
-static void retire(struct coroutine *coroutine, int result)
-{
-    struct future *future = coroutine->future;
-
-    list_remove(&coroutine->node);
-    tsan_fiber_destroy(coroutine->fiber);
-    /* Futures on a dropped one's stack may still be pending, so that stack is never used again. */
-    if (!coroutine->dropped)
-        stack_return(&coroutine->loop->stacks, coroutine->stack);
-    future_return(future, result);
 }
 
 static void on_turn(struct task *task)
 {
     struct coroutine *coroutine = CONTAINER_OF(task, struct coroutine, turn);
-    void *fake_stack = NULL;
 
-    if (unlikely(coroutine->dropped)) {
-        retire(coroutine, -ECANCELED);
-        return;
-    }
     coroutine->state = RUNNING;
     this_thread.coroutine = coroutine;
-    asan_start_switch(&fake_stack, coroutine->stack, coroutine->loop->stacks.size);
-    coroutine->loop_fiber = tsan_fiber_current();
-    tsan_fiber_switch(coroutine->fiber);
+    asan_start_switch(&coroutine->loop_fake_stack, coroutine->stack, coroutine->loop->stacks.size);
+    tsan_fiber_enter(&coroutine->loop_fiber, coroutine->fiber);
     context_switch(&coroutine->loop_context, coroutine->context);
-    asan_finish_switch(fake_stack, NULL, NULL);
-    this_thread.coroutine = NULL;
+    asan_finish_switch(coroutine->loop_fake_stack, NULL, NULL);
     if (coroutine->state == RETURNED)
-        retire(coroutine, coroutine->result);
+        tsan_fiber_destroy(coroutine->fiber);
+}
+
+static void on_turn_with_exceptions(struct task *task)
+{
+    struct coroutine *coroutine = CONTAINER_OF(task, struct coroutine, turn);
+    struct exceptions *current = __cxa_get_globals(), outer = *current;
+
+    *current = coroutine->exceptions;
+    on_turn(task);
+    coroutine->exceptions = *current;
+    *current = outer;
+}
+
+/* Futures on its stack may still be pending, so that stack is never used again. */
+static void on_turn_when_dropped(struct task *task)
+{
+    struct coroutine *coroutine = CONTAINER_OF(task, struct coroutine, turn);
+
+    tsan_fiber_destroy(coroutine->fiber);
+    retire(coroutine, -ECANCELED);
 }
 
 void coroutine_wake(struct coroutine *coroutine)
@@ -102,7 +125,7 @@ void coroutine_wake(struct coroutine *coroutine)
     if (coroutine->state != PARKED)
         return;
     coroutine->state = READY;
-    loop_schedule(coroutine->loop, &coroutine->turn, on_turn);
+    task_queue_push(&coroutine->loop->ready, &coroutine->turn);
 }
 
 static void on_remote_wake(struct task *task)
@@ -148,23 +171,25 @@ static void on_first_turn(struct task *task)
     loop->counters[COUNTER_COROUTINE_STACKS_CREATED] += !loop->stacks.count;
     char *stack = stack_take(&loop->stacks);
     if (!stack) {
-        future_end(future, -ENOMEM,
-                   "cannot map its stack; check LEAT_STACK_SIZE, ulimit -v and vm.max_map_count");
+        future_end(future, -ENOMEM, stack_failure(&loop->stacks));
         return;
     }
 
-    char *top = stack + loop->stacks.size - round_up(sizeof(struct coroutine), CACHE_LINE);
+    char *top = stack + loop->stacks.size - round_up(sizeof(struct coroutine), CACHE_LINE) -
+                loop->counters[COUNTER_COROUTINE_STARTS] % COLOURS * CACHE_LINE;
     struct coroutine *coroutine = (struct coroutine *)top;
-    *coroutine = (struct coroutine){.loop = loop,
-                                    .future = future,
-                                    .stack = stack,
-                                    .remote_wake.run = on_remote_wake,
-                                    .fiber = tsan_fiber_create()};
+    *coroutine =
+        (struct coroutine){.turn.run = __cxa_get_globals ? on_turn_with_exceptions : on_turn,
+                           .loop = loop,
+                           .future = future,
+                           .stack = stack,
+                           .remote_wake.run = on_remote_wake,
+                           .fiber = tsan_fiber_create()};
     coroutine->context = context_make(top, entry, coroutine);
     body_of(future)->coroutine = coroutine;
     list_append(&loop->coroutines, &coroutine->node);
     loop->counters[COUNTER_COROUTINE_STARTS]++;
-    on_turn(&coroutine->turn);
+    coroutine->turn.run(&coroutine->turn);
 }
 
 static void coroutine_claim(struct future *future, unsigned depth)
@@ -210,14 +235,17 @@ leat_future *leat_prep_coroutine(leat_future *f, leat_body *body, void *arg)
     return f;
 }
 
-/* A future that can wake the coroutine directly: pending, and on the same loop. */
+/* Whether a future can wake the coroutine directly: it is pending, and on the same loop. */
+static bool is_local(const struct coroutine *coroutine, const struct future *future)
+{
+    return future_status(future) == LEAT_PENDING && future_loop(future) == coroutine->loop;
+}
+
 static struct future *local_future(const struct coroutine *coroutine, int index)
 {
     struct future *future = future_of(coroutine->waiter->futures[index]);
 
-    if (future && future_status(future) == LEAT_PENDING && future_loop(future) == coroutine->loop)
-        return future;
-    return NULL;
+    return future && is_local(coroutine, future) ? future : NULL;
 }
 
 static bool has_one_way_on(const struct coroutine *coroutine)
@@ -295,12 +323,31 @@ int coroutine_wait(struct coroutine *coroutine, leat_future *const *futures, int
     return status;
 }
 
+/* The commonest wait needs no waiter of its own: all that others ask of one is its count. */
+int coroutine_await(struct coroutine *coroutine, leat_future *f)
+{
+    static struct waiter for_one = {.count = 1};
+    struct future *future = future_of(f);
+
+    if (is_local(coroutine, future) && !future->parked &&
+        future->operation != &coroutine_operation && !coroutine->future->cancel_status &&
+        !coroutine->loop->settings->stall_warning) {
+        future->parked = coroutine;
+        coroutine->waiter = &for_one;
+        suspend(coroutine, PARKED);
+        coroutine->waiter = NULL;
+        if (is_local(coroutine, future) && future->parked == coroutine)
+            future->parked = NULL;
+    }
+    return future_status(future) == 0 && future_loop(future) ? 0 : leat_await_for(f, LEAT_FOREVER);
+}
+
 void leat_yield(leat_loop *loop)
 {
     struct coroutine *coroutine = this_thread.coroutine;
 
     if (coroutine) {
-        loop_schedule(coroutine->loop, &coroutine->turn, on_turn);
+        task_queue_push(&coroutine->loop->ready, &coroutine->turn);
         suspend(coroutine, READY);
     } else if (!this_thread.polling && loop && loop_is_mine(loop)) {
         loop_poll(loop, LOOP_BUDGET);
@@ -332,11 +379,11 @@ void coroutines_finish(leat_loop *loop)
         LIST_FOR_EACH (node, &loop->coroutines) {
             struct coroutine *coroutine = CONTAINER_OF(node, struct coroutine, node);
             /* One that awaits is held up by something that will end. */
-            if (coroutine->waiter || coroutine->dropped)
+            if (coroutine->waiter || coroutine->turn.run == on_turn_when_dropped)
                 continue;
             log_write(&loop->log, LOG_WARN,
                       "a cancelled coroutine keeps yielding and has not returned; dropping it");
-            coroutine->dropped = true;
+            coroutine->turn.run = on_turn_when_dropped;
         }
     }
 }

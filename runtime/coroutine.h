@@ -15,6 +15,9 @@ void coroutine_wake(struct coroutine *coroutine);
 int coroutine_wait(struct coroutine *coroutine, leat_future *const *futures, int count,
                    int64_t deadline);
 
+/* The whole of leat_await, by the running coroutine, for a future that has no callback. */
+int coroutine_await(struct coroutine *coroutine, leat_future *f);
+
 /* Whether the loop has an unfinished coroutine that another thread submitted. */
 bool coroutines_of_others(const leat_loop *loop);
 

@@ -23,17 +23,18 @@
 #include <sanitizer/tsan_interface.h>
 #define tsan_acquire(word) __tsan_acquire(word)
 #define tsan_release(word) __tsan_release(word)
-#define tsan_fiber_current() __tsan_get_current_fiber()
 #define tsan_fiber_create() __tsan_create_fiber(0)
 #define tsan_fiber_destroy(fiber) __tsan_destroy_fiber(fiber)
 #define tsan_fiber_switch(fiber) __tsan_switch_to_fiber(fiber, 0)
+#define tsan_fiber_enter(save, fiber) \
+    (*(save) = __tsan_get_current_fiber(), tsan_fiber_switch(fiber))
 #else
 #define tsan_acquire(word) ((void)0)
 #define tsan_release(word) ((void)0)
-#define tsan_fiber_current() NULL
 #define tsan_fiber_create() NULL
 #define tsan_fiber_destroy(fiber) ((void)(fiber))
 #define tsan_fiber_switch(fiber) ((void)(fiber))
+#define tsan_fiber_enter(save, fiber) ((void)(save), (void)(fiber))
 #endif
 
 #endif

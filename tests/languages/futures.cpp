@@ -1,11 +1,12 @@
-// Two ranks use <leat.h> and <leat/uv.h> from C++17: lambdas as continuations, an exception that
-// unwinds a coroutine's stack, and uv_run as the driver.
+// Two ranks use <leat.h> and <leat/uv.h> from C++17: lambdas as continuations, exceptions that
+// unwind coroutines' stacks, and uv_run as the driver.
 #include <leat.h>
 
 #include <leat/uv.h>
 
 #include <cstdio>
 #include <cstdlib>
+#include <exception>
 #include <type_traits>
 #include <vector>
 
@@ -69,6 +70,50 @@ static void run_a_coroutine(leat_loop *loop)
     EXPECT(unwound && coroutine.length == static_cast<size_t>(2 * other + 1));
 }
 
+// Yields while it is unwinding, and again while it is handling what it threw.
+static int yield_amid_exceptions(leat_loop *loop, void *value) noexcept
+{
+    struct Yielder {
+        leat_loop *loop;
+        ~Yielder()
+        {
+            leat_yield(loop);
+            EXPECT(std::uncaught_exceptions() == 1);
+        }
+    };
+
+    EXPECT(!std::current_exception() && std::uncaught_exceptions() == 0);
+    try {
+        try {
+            Yielder yielder{loop};
+            throw Thrown{*static_cast<double *>(value)};
+        } catch (...) {
+            leat_future timer;
+            EXPECT(leat_await(leat_submit(loop, leat_prep_timer(&timer, 1000))) == 0);
+            throw;
+        }
+    } catch (const Thrown &thrown) {
+        return static_cast<int>(thrown.value);
+    }
+}
+
+static void keep_exceptions_apart(leat_loop *loop)
+{
+    double values[] = {1, 2};
+    leat_future first, second;
+
+    leat_submit(loop, leat_prep_coroutine(&first, yield_amid_exceptions, &values[0]));
+    leat_submit(loop, leat_prep_coroutine(&second, yield_amid_exceptions, &values[1]));
+    try {
+        throw Thrown{3};
+    } catch (...) {
+        std::exception_ptr own = std::current_exception();
+        EXPECT(leat_await(&first) == 0 && leat_await(&second) == 0);
+        EXPECT(std::current_exception() == own);
+    }
+    EXPECT(first.length == 1 && second.length == 2);
+}
+
 static void run_under_libuv(leat_loop *loop)
 {
     int heard = -1;
@@ -95,6 +140,7 @@ int main()
     rank = leat_rank(world);
     other = 1 - rank;
     run_a_coroutine(leat_get_loop(world, 0));
+    keep_exceptions_apart(leat_get_loop(world, 0));
     run_under_libuv(leat_get_loop(world, 0));
     EXPECT(leat_finalize(world) == 0);
     std::puts("passed");

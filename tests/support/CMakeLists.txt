@@ -9,7 +9,7 @@ target_include_directories(leat_test_support PUBLIC
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(leat_test_support PUBLIC PkgConfig::CRITERION Threads::Threads)
 if(LEAT_SANITIZE)
-  target_compile_definitions(leat_test_support PRIVATE UNDER_SANITIZER)
+  target_compile_definitions(leat_test_support PUBLIC UNDER_SANITIZER)
 endif()
 if(LEAT_SANITIZE MATCHES thread)
   target_compile_definitions(leat_test_support PRIVATE UNDER_TSAN)
