@@ -27,7 +27,8 @@ void future_claim(struct future *future, leat_loop *loop, uint64_t serial, struc
                   unsigned depth)
 {
     future_clear_results(future);
-    future->timer.deadline = 0;
+    if (future->extras & FUTURE_TIMEOUT)
+        future->timer.deadline = 0;
     future_make_pending(future, loop, serial, FUTURE_CLAIMED);
     future->group = group;
     if (future->operation->claim)
@@ -230,9 +231,10 @@ void future_spawn(leat_loop *loop, struct future *future)
 
 static void on_remote_submit(struct task *task)
 {
-    struct future *future = CONTAINER_OF(task, struct future, task);
+    struct future *future = CONTAINER_OF(task, struct future, letter);
     leat_loop *loop = future_loop(future);
 
+    future_clear_results(future);
     loop->counters[COUNTER_LOOP_REMOTE_SUBMITS]++;
     future_adopt(future);
     count_one(&loop->published); /* `posted` counts it already */
@@ -246,13 +248,13 @@ static void claim_remotely(leat_loop *loop, struct future *future)
     uint64_t number = atomic_fetch_add_explicit(&loop->posted, 1, memory_order_relaxed);
 
     future_claim(future, loop, REMOTE_SERIAL | number, NULL, 0);
-    future->task.run = on_remote_submit;
+    future->letter.run = on_remote_submit;
 }
 
 static NOINLINE void submit_remotely(leat_loop *loop, struct future *future)
 {
     claim_remotely(loop, future);
-    inbox_post(&loop->inbox, &future->task);
+    inbox_post(&loop->inbox, &future->letter);
 }
 
 void future_submit_held(leat_loop *loop, struct future *future, struct hold *hold)
@@ -267,7 +269,7 @@ void future_submit_held(leat_loop *loop, struct future *future, struct hold *hol
     } else {
         claim_remotely(loop, future);
         future->hold = hold;
-        inbox_post(&loop->inbox, &future->task);
+        inbox_post(&loop->inbox, &future->letter);
     }
 }
 

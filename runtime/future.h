@@ -68,8 +68,13 @@ struct hold {
 struct future {
     _Atomic int32_t status;
     int32_t peer;
-    uint64_t tag;
-    size_t length;
+    union {
+        struct {
+            uint64_t tag;
+            size_t length;
+        };
+        struct task letter; /* in the inbox: here, so that it costs the submitter no cache line */
+    };
 
     /* Set by preparing and refining. */
     const struct operation *operation;
@@ -98,8 +103,8 @@ struct future {
     /* Last, so that a plain future never touches their cache line. */
     void *callback_arg;
     const leat_layout *layout; /* only with FUTURE_LAYOUT */
-    struct task task; /* for the inbox, then for the operation's use, then for the callback */
-    int64_t timeout;  /* these two only with FUTURE_TIMEOUT */
+    struct task task;          /* for the operation's use, then for the callback */
+    int64_t timeout;           /* these two only with FUTURE_TIMEOUT */
     struct timer timer;
 };
 
