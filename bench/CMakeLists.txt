@@ -18,6 +18,14 @@ endfunction()
 add_bench(leat leat strided/strided.c
   ${PROJECT_SOURCE_DIR}/mem/rcache.c ${PROJECT_SOURCE_DIR}/mem/range.c
   ${PROJECT_SOURCE_DIR}/mem/pin_table.c ${PROJECT_SOURCE_DIR}/mem/pages.c)
+target_sources(leat-bench PRIVATE ${PROJECT_SOURCE_DIR}/runtime/context.S)
+target_link_libraries(leat-bench PRIVATE Threads::Threads PkgConfig::IO)
+# Static, so that it is called as directly as Leat's switch. The sanitizers know neither's stacks.
+find_library(BOOST_CONTEXT libboost_context.a)
+if(BOOST_CONTEXT AND NOT LEAT_SANITIZE)
+  target_link_libraries(leat-bench PRIVATE ${BOOST_CONTEXT})
+  target_link_options(leat-bench PRIVATE LINKER:-u,jump_fcontext,-u,make_fcontext)
+endif()
 install(TARGETS leat-bench)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.c)

@@ -33,6 +33,7 @@ static void begin(const struct session *session)
     int cpus[2] = {lowest_cpu(), -1};
     if (session->rank == 0) {
         backend_recv(TAG_CONTROL, &cpus[1], sizeof *cpus);
+        other_cpu = cpus[1] != cpus[0] ? cpus[1] : -1;
         report_begin(&session->report, cpus);
     } else {
         backend_send(TAG_CONTROL, &cpus[0], sizeof *cpus);

@@ -8,6 +8,8 @@
 
 enum { SAMPLES = 5, CHECKED_ITERATIONS = 2, CACHE_LINE = 64 };
 
+int other_cpu = -1;
+
 static size_t round_up(size_t size, size_t multiple)
 {
     return (size + multiple - 1) / multiple * multiple;
@@ -99,6 +101,8 @@ static void checked_run(const struct test *test, struct trial *trial)
 static double measure_alone(const struct row *row, int rank, double duration)
 {
     if (rank != 0) {
+        if (row->test->assist)
+            row->test->assist();
         backend_recv(TAG_CONTROL, NULL, 0);
         return 0;
     }

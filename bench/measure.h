@@ -16,6 +16,7 @@ struct row {
 double measure(const struct row *row, int rank, double duration);
 
 /* For the tests that time themselves. */
+extern int other_cpu; /* that of rank 1; negative unless the ranks are bound apart */
 double seconds_now(void);
 double median(double *values, size_t count); /* sorts them */
 

@@ -165,7 +165,7 @@ static bool check_sizes(struct options *options)
             has_row |= options->sizes[j] <= test->max_size;
         if (!has_row)
             return reject(options, "%s takes sizes up to %s", test->name,
-                          size_format(test->max_size).text);
+                          test_size_format(test, test->max_size).text);
     }
     return true;
 }
@@ -197,8 +197,10 @@ bool options_parse(struct options *options, int argc, char **argv)
 
     if (options->test_count > 0)
         return check_sizes(options);
-    for (size_t i = 0; test_at(i); i++)
-        add_test(options, test_at(i));
+    for (size_t i = 0; test_at(i); i++) {
+        if (!test_at(i)->only_if_named)
+            add_test(options, test_at(i));
+    }
     return true;
 }
 
@@ -218,6 +220,7 @@ void options_print_help(void)
            QUICK_MILLISECONDS);
     for (size_t i = 0; test_at(i); i++) {
         const struct test *test = test_at(i);
-        printf("  %-17s %7s  %s\n", test->name, size_format(test->max_size).text, test->summary);
+        printf("  %-17s %7s  %s\n", test->name, test_size_format(test, test->max_size).text,
+               test->summary);
     }
 }

@@ -5,7 +5,7 @@
 #include "bench/backend.h"
 #include "bench/test.h"
 
-enum { MAX_TESTS = 32, MAX_SIZES = 64 };
+enum { MAX_TESTS = 64, MAX_SIZES = 64 };
 
 extern const char *const memory_names[MEMORY_KINDS];
 

@@ -47,8 +47,8 @@ void report_row(struct report *report, const struct row *row, double seconds)
                "\"unit\": \"%s\"}",
                report->rows > 0 ? "," : "", row->test->name, row->size, memory, value, unit);
     else
-        printf("%-17s %9s  %-6s %12.3f %s\n", row->test->name, size_format(row->size).text, memory,
-               value, unit);
+        printf("%-17s %9s  %-6s %12.3f %s\n", row->test->name,
+               test_size_format(row->test, row->size).text, memory, value, unit);
     report->rows++;
     fflush(stdout);
 }

@@ -35,3 +35,10 @@ struct size_text size_format(size_t size)
     snprintf(result.text, sizeof result.text, "%zu %s", size / units[i].bytes, units[i].name);
     return result;
 }
+
+struct size_text count_format(size_t count)
+{
+    struct size_text result;
+    snprintf(result.text, sizeof result.text, "%zu", count);
+    return result;
+}

@@ -16,5 +16,6 @@ struct size_text {
 size_t size_parse(const char *text);
 /* Uses the largest unit that divides the size. */
 struct size_text size_format(size_t size);
+struct size_text count_format(size_t count);
 
 #endif

@@ -41,6 +41,9 @@ struct test {
      * `duration` seconds. Returns a ratio, a percentage, or seconds for the other units; or,
      * having said why, a negative number if it cannot run here. */
     double (*run_alone)(size_t size, double duration);
+    void (*assist)(void); /* optional: what rank 1 does during such a test, before it sleeps */
+    bool counts;          /* its sizes are not bytes */
+    bool only_if_named;
     bool needs_region;
     bool malloc_by_default; /* as well as pool memory; instead of it for a test that runs alone */
 };
@@ -49,6 +52,11 @@ extern const struct test latency_test, rate_test, bandwidth_test, get_test, halo
 
 /* The tests that only this program's library can run. Ends with NULL. */
 extern const struct test *const backend_tests[];
+
+static inline struct size_text test_size_format(const struct test *test, size_t size)
+{
+    return test->counts ? count_format(size) : size_format(size);
+}
 
 static inline void *trial_buffer(const struct trial *trial, int index)
 {

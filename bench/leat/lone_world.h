@@ -13,16 +13,24 @@ static inline int gather_alone(void *arg, const void *mine, void *all, size_t ea
     return 0;
 }
 
-/* Reads of a page or more count as long in it. */
-static inline leat_world *lone_world(const char *setting)
+/* Reads of a page or more count as long in it. `setting` may be NULL. */
+static inline leat_world *lone_world_of(int loops, const char *setting)
 {
-    const char *settings[] = {setting, "LEAT_FIXED_IO_MIN=4K", NULL};
-    leat_config config = {
-        .size = sizeof config, .ranks = 1, .allgather = gather_alone, .settings = settings};
+    const char *settings[] = {"LEAT_FIXED_IO_MIN=4K", setting, NULL};
+    leat_config config = {.size = sizeof config,
+                          .loops = loops,
+                          .ranks = 1,
+                          .allgather = gather_alone,
+                          .settings = settings};
     leat_world *world;
 
     require(leat_init(&world, &config), "init");
     return world;
+}
+
+static inline leat_world *lone_world(const char *setting)
+{
+    return lone_world_of(1, setting);
 }
 
 #endif

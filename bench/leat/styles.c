@@ -2,6 +2,7 @@
 #include "bench/backend.h"
 #include "bench/kernels/latency.h"
 #include "bench/leat/memory.h"
+#include "bench/leat/runtime.h"
 #include "bench/strided/strided.h"
 
 struct rally {
@@ -113,4 +114,4 @@ static const struct test coroutine_test = {
 };
 
 const struct test *const backend_tests[] = {&strided_test, &callback_test, &coroutine_test,
-                                            MEMORY_TESTS, NULL};
+                                            MEMORY_TESTS,  RUNTIME_TESTS,  NULL};

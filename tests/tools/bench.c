@@ -13,6 +13,16 @@ Test(bench, the_table_has_a_row_for_every_test)
         expect_in(run->out, rows[i]);
 }
 
+Test(bench, the_tests_of_coroutines_and_threads_run)
+{
+    static const char *const rows[] = {"\nparked ", "\nloops ", "\nsubmit ", "\nsubmit-asleep "};
+    struct command *run = command_run("leat-run -n 2 leat-bench --quick --size 100 "
+                                      "--test parked,loops,submit,submit-asleep");
+    expect_status(run, 0);
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
+        expect_in(run->out, rows[i]);
+}
+
 Test(bench, says_that_it_needs_two_ranks)
 {
     struct command *run = command_run("leat-bench --quick");
