@@ -6,7 +6,7 @@
 #include "runtime/inbox.h"
 #include "runtime/peer.h"
 
-enum { WIRE_VERSION = 1, MAX_CONTACT_LENGTH = 2048 };
+enum { WIRE_VERSION = 1, MAX_CONTACT_LENGTH = 4096 };
 
 /* Who a rank is. */
 struct identity {
@@ -19,9 +19,31 @@ struct identity {
 /* How to reach a rank. */
 struct address {
     struct identity identity;
-    const uint8_t *contact; /* where it listens for TCP; checked only when it is used */
+    const uint8_t
+        *contact; /* a section for each transport that listens; checked only when it is used */
     size_t contact_length;
 };
+
+/* In a contact, each section follows its transport's bit and its length, in two bytes. */
+enum { SECTION_HEAD = 3 };
+
+struct section {
+    const uint8_t *start;
+    size_t length;
+};
+
+/* A pure decoder. Empty if there is no such section, or no address. */
+static inline struct section address_section(const struct address *address, unsigned bit)
+{
+    for (size_t at = 0; address && at + SECTION_HEAD <= address->contact_length;) {
+        const uint8_t *head = address->contact + at;
+        size_t length = head[1] + 256U * head[2];
+        at += SECTION_HEAD + length;
+        if (head[0] == bit && at <= address->contact_length)
+            return (struct section){head + SECTION_HEAD, length};
+    }
+    return (struct section){0};
+}
 
 /* One loop's request for an address. */
 struct lookup {

@@ -15,8 +15,9 @@ function folder(path, parts) {
     return split(path, parts, "/") > 1 ? parts[1] : ""
 }
 
+# net/ip is not one: it is what the transports between hosts share.
 function transport(path, parts) {
-    return split(path, parts, "/") > 2 && parts[1] == "net" ? parts[2] : ""
+    return split(path, parts, "/") > 2 && parts[1] == "net" && parts[2] != "ip" ? parts[2] : ""
 }
 
 # awk cannot open the file that it is reading a second time.
@@ -49,7 +50,7 @@ function complain(why) {
             complain("name the path from the root")
     } else if (from in may_include && !index(" " may_include[from] " ", " " to " "))
         complain(from "/ may not include " to "/")
-    else if (transport(FILENAME) && transport(header) && transport(header) != transport(FILENAME))
+    else if (FILENAME ~ /^net\/[^\/]*\// && transport(header) && transport(header) != transport(FILENAME))
         complain("one transport may not include another")
 }
 

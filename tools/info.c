@@ -10,8 +10,8 @@
 #include <uv.h>
 
 #include "gpu/gpu.h"
-#include "net/tcp/interfaces.h"
-#include "net/tcp/socket.h"
+#include "net/ip/interfaces.h"
+#include "net/ip/socket.h"
 #include "runtime/uring.h"
 #include "tools/info_registration.h"
 #include "world/cores.h"

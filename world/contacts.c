@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "net/ip/contact.h"
 #include "net/net.h"
 #include "net/tcp/tcp.h"
 #include "runtime/error.h"
@@ -15,19 +16,31 @@ struct slot {
     uint32_t length;
 };
 
-int contacts_open(leat_world *world)
+/* Has every loop open the transport, and adds its section to the rank's contact. */
+static int open_section(leat_world *world, const struct transport_ops *ops,
+                        size_t (*advertise)(const struct transport *transport, uint8_t *section))
 {
-    struct address *self = &world->job.self;
+    uint8_t *head = world->own_contact + world->job.self.contact_length;
+    size_t length = 0;
 
-    self->contact = world->own_contact;
     for (int index = 0; index < world->job.loops; index++) {
         struct transport *transport;
-        int status = net_add_transport(world->loops[index]->net, &tcp_transport, &transport);
+        int status = net_add_transport(world->loops[index]->net, ops, &transport);
         if (status < 0)
             return status;
-        self->contact_length = tcp_advertise(transport, world->own_contact);
+        length = advertise(transport, head + SECTION_HEAD);
     }
+    head[0] = (uint8_t)ops->bit;
+    head[1] = (uint8_t)length;
+    head[2] = (uint8_t)(length >> 8);
+    world->job.self.contact_length += SECTION_HEAD + length;
     return 0;
+}
+
+int contacts_open(leat_world *world)
+{
+    world->job.self.contact = world->own_contact;
+    return open_section(world, &tcp_transport, tcp_advertise);
 }
 
 /* The first rank that does not have the transport, or -1. */
@@ -69,7 +82,7 @@ static int keep(leat_world *world, size_t each)
 
 static int gather(leat_world *world, const struct bootstrap *bootstrap)
 {
-    size_t each = sizeof(struct slot) + tcp_longest_contact(world->job.loops);
+    size_t each = sizeof(struct slot) + SECTION_HEAD + contact_longest(world->job.loops);
     struct {
         struct slot slot;
         uint8_t contact[MAX_CONTACT_LENGTH];

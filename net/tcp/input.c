@@ -35,8 +35,7 @@ static void note_input(struct tcp_link *link)
     tcp->streak = prompt ? tcp->streak + (tcp->streak < QUICK_STREAK) : 0;
     tcp->talker = link;
     tcp->talked_at = round;
-    link->pulse = (struct pulse){0};
-    link->timeout = tcp_timeout(tcp);
+    line_heard(&link->line);
     link->in.patience = PATIENCE;
     link->in.bulk -= link->in.bulk > 0;
 }
@@ -145,9 +144,10 @@ static ssize_t receive(struct tcp_link *link, struct iovec parts[2])
     parts[0] = (struct iovec){place, place ? rest.length : 0};
     parts[1] = (struct iovec){link->tcp->scratch, min_size(room, SCRATCH_SIZE)};
     if (!place)
-        return recv(link->socket, parts[1].iov_base, parts[1].iov_len, 0);
+        return recv(link->line.socket, parts[1].iov_base, parts[1].iov_len, 0);
 
-    ssize_t length = recvmsg(link->socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);
+    ssize_t length =
+        recvmsg(link->line.socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0);
     int error = errno;
     rest.length = (uint32_t)min_size(length > 0 ? (size_t)length : 0, rest.length);
     splitter->left -= rest.length;

@@ -52,8 +52,8 @@ static size_t write_parts(struct tcp_link *link, struct iovec *parts, size_t cou
         total += parts[i].iov_len;
 
     /* The kernel takes one part sooner than a list of one. */
-    ssize_t written = count == 1 ? send(link->socket, parts->iov_base, total, MSG_NOSIGNAL)
-                                 : sendmsg(link->socket, &message, MSG_NOSIGNAL);
+    ssize_t written = count == 1 ? send(link->line.socket, parts->iov_base, total, MSG_NOSIGNAL)
+                                 : sendmsg(link->line.socket, &message, MSG_NOSIGNAL);
     int error = written < 0 ? errno : EAGAIN;
     link->tcp->loop->counters[COUNTER_TCP_WRITES]++;
     if (likely((size_t)written == total))
@@ -63,7 +63,7 @@ static size_t write_parts(struct tcp_link *link, struct iovec *parts, size_t cou
     if (error == EAGAIN || error == EINTR || is_shortage(-error))
         link->channel->ops->await_room(link->channel);
     else if (error_is_silence(error))
-        link->silent = true;
+        link->line.silent = true;
     else if (error != EPIPE && error != ECONNRESET)
         tcp_lose(link, error);
     return written < 0 ? 0 : (size_t)written;

@@ -1,35 +1,17 @@
 /* What the files of the TCP transport have in common.
  *
- * A link has a socket once a handshake has ended in a welcome, and has no room until then. So no
- * send completes into a connection that leads to a stranger, or that loses to the peer's dial. */
+ * A link has no room until its line has a socket. So no send completes into a connection that leads
+ * to a stranger, or that loses to the peer's dial. */
 #ifndef LEAT_NET_TCP_STATE_H
 #define LEAT_NET_TCP_STATE_H
 
 #include "mem/memory.h"
+#include "net/ip/line.h"
 #include "net/tcp/channel.h"
-#include "net/tcp/greeting.h"
-#include "net/tcp/interfaces.h"
-#include "net/tcp/socket.h"
 #include "net/tcp/splitter.h"
 #include "net/transport.h"
 
 enum { SCRATCH_SIZE = 64 * 1024, STREAM_LENGTH = 1024 * 1024 };
-
-/* A connection that is silent for this long may be dropped to make room for another. */
-#define HELLO_GRACE (100 * MILLISECOND)
-
-#define CAUSE_SILENCE "the peer's host gave no sign of life within LEAT_PEER_TIMEOUT"
-
-struct listener {
-    int socket;
-    int spare; /* a descriptor to give up, so that a peer can be told that there is none */
-    struct watch watch;
-    struct timer pause;
-    struct list visitors; /* connections that have not said who they are, oldest first */
-    unsigned visitor_count;
-    int64_t short_since; /* of descriptors, with a connection waiting; or 0 */
-    bool warned;
-};
 
 struct tcp {
     struct source source;
@@ -39,14 +21,9 @@ struct tcp {
     uint32_t talked_at, streak;
 
     struct transport transport;
-    struct station *station;
     leat_loop *loop;
     struct uring *uring; /* NULL on libuv */
-    struct interfaces interfaces;
-    struct contact contact;
-    struct listener listener;
-    struct list links;
-    struct timer checkup;
+    struct switchboard board;
 
     char scratch[SCRATCH_SIZE];
 };
@@ -73,18 +50,12 @@ struct output {
 struct tcp_link {
     struct link link;
     struct tcp *tcp;
-    int peer;
-    int socket;
-    struct channel *channel; /* with the socket */
-    struct dial *dial;       /* before it, if we dialled */
+    struct line line;
+    struct channel *channel; /* with the line's socket */
     struct input in;
     struct output out;
-    struct pulse pulse;
-    int64_t timeout; /* for that */
     bool on_ring;
-    bool silent; /* the peer's host has stopped answering */
-    bool lost;   /* nothing more can reach the peer */
-    struct list node;
+    bool lost; /* nothing more can reach the peer */
 };
 
 static inline struct tcp_link *tcp_link_of(const struct link *link)
@@ -92,20 +63,12 @@ static inline struct tcp_link *tcp_link_of(const struct link *link)
     return CONTAINER_OF(link, struct tcp_link, link);
 }
 
-static inline int64_t tcp_timeout(const struct tcp *tcp)
-{
-    return (int64_t)tcp->loop->settings->peer_timeout;
-}
-
 /* ---- link.c ---- */
 
+extern const struct switchboard_ops tcp_switchboard_ops;
 int tcp_connect(struct transport *transport, int peer, const struct address *address,
                 struct link **connected);
 void tcp_disconnect(struct link *base);
-/* The part of a greeting that is the same for every kind. */
-struct greeting tcp_greeting(const struct tcp *tcp, enum greeting_kind kind, int peer);
-/* Takes the socket, and ends the link's own dial. `theirs` is the greeting that came. */
-void tcp_establish(struct tcp_link *link, int socket, const struct greeting *theirs);
 /* Reports what a system call on the socket gave, or 0 for its end of file. */
 void tcp_lose(struct tcp_link *link, int error);
 /* A loop that may pass to another thread moves its links to libuv: each follows when it next has
@@ -116,19 +79,6 @@ void tcp_follow_engine(struct tcp_link *link);
 /* ---- linger.c ---- */
 
 void tcp_close_gently(struct tcp *tcp, int socket);
-
-/* ---- dial.c ---- */
-
-/* Fails only for want of local resources. */
-int dial_start(struct tcp_link *link, const struct address *address);
-/* Whether a hello is on its way, so that the peer may accept it at any time. */
-bool dial_has_greeted(const struct dial *dial);
-void dial_free(struct dial *dial);
-
-/* ---- listener.c ---- */
-
-int listener_open(struct tcp *tcp);
-void listener_close(struct tcp *tcp);
 
 /* ---- input.c ---- */
 

@@ -9,27 +9,6 @@
 #include "runtime/uring.h"
 #include "runtime/uv_source.h"
 
-static int find_addresses(struct tcp *tcp)
-{
-    const char *list = tcp->loop->settings->tcp_interfaces;
-    const struct contact *contact = &tcp->contact;
-    bool one_host = tcp->station->job->one_host;
-    int status = interfaces_survey(&tcp->interfaces, list);
-
-    if (status < 0)
-        return error_set(status, "the tcp transport cannot list this host's addresses: %s",
-                         leat_strerror(status));
-    interfaces_offer(&tcp->interfaces, one_host, &tcp->contact);
-    if (one_host && !contact->count)
-        return error_set(-EADDRNOTAVAIL, "the tcp transport needs the loopback interface to be up");
-    if (!one_host && (!contact->count || ip_is_loopback(&contact->entries[contact->count - 1].ip)))
-        return error_set(-EADDRNOTAVAIL,
-                         "the job is on several hosts, and this one has no address but loopback "
-                         "that is up and that LEAT_TCP_INTERFACES=%.200s allows; see leat-info",
-                         list);
-    return 0;
-}
-
 /* Now, so that a connection needs no descriptor but its own. */
 static int open_engine(struct tcp *tcp)
 {
@@ -46,24 +25,22 @@ static int tcp_open(struct station *station, struct transport **transport)
     if (!tcp)
         return error_set(-ENOMEM, "no memory for the tcp transport");
     tcp->transport.ops = &tcp_transport;
-    tcp->station = station;
     tcp->loop = station->loop;
     list_init(&tcp->reading);
-    list_init(&tcp->links);
 
-    int status = find_addresses(tcp);
-    if (status < 0)
-        goto free_tcp;
-    if ((status = open_engine(tcp)) < 0 || (status = listener_open(tcp)) < 0) {
+    int status = open_engine(tcp);
+    if (status < 0) {
         error_write("the tcp transport cannot listen: %s", leat_strerror(status));
         goto free_tcp;
     }
+    status = switchboard_open(&tcp->board, &tcp_switchboard_ops, &tcp->transport, station);
+    if (status < 0)
+        goto free_tcp;
     source_add(tcp->loop, &tcp->source, &tcp_source_ops);
     *transport = &tcp->transport;
     return 0;
 
 free_tcp:
-    interfaces_free(&tcp->interfaces);
     free(tcp);
     return status;
 }
@@ -72,10 +49,8 @@ static void tcp_close(struct transport *transport)
 {
     struct tcp *tcp = CONTAINER_OF(transport, struct tcp, transport);
 
-    listener_close(tcp);
-    timer_stop(&tcp->loop->timers, &tcp->checkup);
+    switchboard_close(&tcp->board);
     source_remove(tcp->loop, &tcp->source);
-    interfaces_free(&tcp->interfaces);
     free(tcp);
 }
 
@@ -83,20 +58,13 @@ static bool tcp_reaches(const struct station *station, int peer, const struct ad
 {
     (void)station;
     (void)peer;
-    return address->contact_length > 0;
-}
-
-size_t tcp_longest_contact(int loops)
-{
-    return contact_longest(loops);
+    return address_section(address, TRANSPORT_TCP).length > 0;
 }
 
 size_t tcp_advertise(const struct transport *transport, uint8_t *contact)
 {
-    const struct tcp *tcp = CONTAINER_OF(transport, const struct tcp, transport);
-
-    return contact_encode(&tcp->contact, peer_loop(tcp->station->peer), tcp->station->job->loops,
-                          contact);
+    return switchboard_advertise(&CONTAINER_OF(transport, const struct tcp, transport)->board,
+                                 contact);
 }
 
 const struct transport_ops tcp_transport = {

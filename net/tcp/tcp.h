@@ -6,9 +6,7 @@
 
 extern const struct transport_ops tcp_transport;
 
-size_t tcp_longest_contact(int loops);
-
-/* Writes this loop's part of its rank's contact, and returns the length of the whole. */
+/* Writes this loop's part of its rank's section, and returns the length of the whole. */
 size_t tcp_advertise(const struct transport *transport, uint8_t *contact);
 
 #endif

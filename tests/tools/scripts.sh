@@ -50,8 +50,8 @@ test_setup_refuses_an_unknown_group() {
 
 # may_include FILE HEADER
 may_include() {
-    mkdir -p include runtime mem net/shm net/tcp gpu world
-    touch include/leat.h {runtime,mem,net,net/shm,net/tcp,gpu,world}/a.h
+    mkdir -p include runtime mem net/ip net/shm net/tcp gpu world
+    touch include/leat.h {runtime,mem,net,net/ip,net/shm,net/tcp,gpu,world}/a.h
     echo "#include $2" >"$1"
     awk -f "$SOURCE_DIR/scripts/lint-includes.awk" "$1"
 }
@@ -63,6 +63,7 @@ test_the_include_check_accepts_the_right_direction() {
     may_include gpu/x.c '"mem/a.h"'
     may_include net/shm/x.c '"net/a.h"'
     may_include net/shm/x.c '"net/shm/a.h"'
+    may_include net/tcp/x.c '"net/ip/a.h"'
     may_include world/x.c '"net/tcp/a.h"'
 }
 
@@ -77,6 +78,7 @@ net/x.c "gpu/a.h"
 gpu/x.c "net/a.h"
 net/x.c "world/a.h"
 net/shm/x.c "net/tcp/a.h"
+net/ip/x.c "net/tcp/a.h"
 include/x.h "runtime/a.h"
 mem/x.c "a.h"
 net/shm/x.c "../a.h"

@@ -2,8 +2,8 @@
  */
 #include <criterion/criterion.h>
 
-#include "net/tcp/contact.h"
-#include "net/tcp/greeting.h"
+#include "net/ip/contact.h"
+#include "net/ip/greeting.h"
 #include "net/tcp/splitter.h"
 #include "tests/support/guard.h"
 #include "tests/support/random.h"

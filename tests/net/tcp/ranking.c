@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "net/tcp/interfaces.h"
-#include "net/tcp/socket.h"
+#include "net/ip/interfaces.h"
+#include "net/ip/socket.h"
 
 static struct interface own[] = {
     {"lo", {4, 8, {127, 0, 0, 1}}, .place = 0},

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "net/frame.h"
-#include "net/tcp/greeting.h"
+#include "net/ip/greeting.h"
 #include "tests/net/tcp/fixture.h"
 #include "world/world.h"
 

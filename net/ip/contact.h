@@ -1,7 +1,7 @@
 /* Where a rank listens. As bytes: a port for each loop, a closed port, a count, and for each
  * address its size, its place and itself. */
-#ifndef LEAT_NET_TCP_CONTACT_H
-#define LEAT_NET_TCP_CONTACT_H
+#ifndef LEAT_NET_IP_CONTACT_H
+#define LEAT_NET_IP_CONTACT_H
 
 #include "runtime/interface_list.h"
 

@@ -1,5 +1,5 @@
 /* Socket calls and options. */
-#include "net/tcp/socket.h"
+#include "net/ip/socket.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

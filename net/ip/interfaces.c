@@ -1,5 +1,5 @@
 /* Surveying and ranking addresses. The ranking is only a guess: dialling finds out what works. */
-#include "net/tcp/interfaces.h"
+#include "net/ip/interfaces.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "net/tcp/socket.h"
+#include "net/ip/socket.h"
 
 static bool same_ip(const struct ip *a, const struct ip *b)
 {

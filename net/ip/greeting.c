@@ -1,5 +1,5 @@
 /* Sending, reading and checking a greeting. */
-#include "net/tcp/greeting.h"
+#include "net/ip/greeting.h"
 
 #include <errno.h>
 #include <sys/socket.h>

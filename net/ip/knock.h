@@ -1,7 +1,7 @@
 /* A listener whose queue is full drops connections without a word, just as a cut link does. A knock
  * at a closed port of the same host tells the two apart, since a kernel refuses that at once. */
-#ifndef LEAT_NET_TCP_KNOCK_H
-#define LEAT_NET_TCP_KNOCK_H
+#ifndef LEAT_NET_IP_KNOCK_H
+#define LEAT_NET_IP_KNOCK_H
 
 #include "runtime/interface_list.h"
 

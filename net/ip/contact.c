@@ -1,5 +1,5 @@
 /* Contacts to and from bytes. */
-#include "net/tcp/contact.h"
+#include "net/ip/contact.h"
 
 #include <string.h>
 

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "net/tcp/knock.h"
-#include "net/tcp/state.h"
+#include "net/ip/knock.h"
+#include "net/ip/line.h"
 #include "runtime/descriptor.h"
 
 #define STAGGER (250 * MILLISECOND)
@@ -37,7 +37,7 @@ struct route {
 };
 
 struct dial {
-    struct tcp_link *link;
+    struct line *line;
     struct identity identity;
     uint16_t port, closed_port;
     struct timer timer;
@@ -52,7 +52,7 @@ struct dial {
 
 static leat_loop *loop_of(const struct dial *dial)
 {
-    return dial->link->tcp->loop;
+    return dial->line->board->loop;
 }
 
 static int count_in(const struct dial *dial, enum route_state state)
@@ -119,7 +119,7 @@ static void fail_route(struct route *route, int status, bool for_good)
 
     if (status != route->status)
         log_write(&loop_of(dial)->log, LOG_INFO, "no way to %s at %s port %u: %s",
-                  peer_name(dial->link->peer).text, ip_text(&route->ip).text, dial->port,
+                  peer_name(dial->line->peer).text, ip_text(&route->ip).text, dial->port,
                   status == -ECONNRESET ? "the connection was closed" : leat_strerror(status));
     route->status = status;
     if (status == -ECONNREFUSED) {
@@ -142,7 +142,7 @@ static void fail_route(struct route *route, int status, bool for_good)
 static void say_hello(struct route *route)
 {
     const struct dial *dial = route->dial;
-    struct greeting hello = tcp_greeting(dial->link->tcp, GREETING_HELLO, dial->link->peer);
+    struct greeting hello = line_greeting(dial->line->board, GREETING_HELLO, dial->line->peer);
 
     hello.proof[0] = dial->identity.token[0];
     hello.proof[1] = dial->identity.token[1];
@@ -165,7 +165,7 @@ static void say_hello(struct route *route)
 static bool read_answer(struct route *route)
 {
     struct dial *dial = route->dial;
-    struct tcp_link *link = dial->link;
+    struct line *line = dial->line;
     int status = greeting_read(route->socket, &route->answer), socket = route->socket;
     struct greeting answer = route->answer.greeting;
 
@@ -173,7 +173,7 @@ static bool read_answer(struct route *route)
         return false;
     if (status < 0) {
         fail_route(route, status, false);
-    } else if (!greeting_answers(&answer, link->tcp->station->peer, link->peer,
+    } else if (!greeting_answers(&answer, line->board->station->peer, line->peer,
                                  dial->identity.name)) {
         fail_route(route, -EPROTO, true);
     } else if (answer.kind == GREETING_CROSSED) {
@@ -185,11 +185,11 @@ static bool read_answer(struct route *route)
     } else if (answer.kind == GREETING_GONE) {
         give_up(dial, -ECONNRESET, NULL);
     } else {
-        log_write(&loop_of(dial)->log, LOG_DEBUG, "reached %s at %s", peer_name(link->peer).text,
+        log_write(&loop_of(dial)->log, LOG_DEBUG, "reached %s at %s", peer_name(line->peer).text,
                   ip_text(&route->ip).text);
         unwatch(route);
         route->socket = -1;
-        tcp_establish(link, socket, &answer);
+        line_establish(line, socket, &answer);
         return true;
     }
     return false;
@@ -214,12 +214,12 @@ static int start(struct route *route)
     if (is_shortage(status))
         return status;
     loop_of(dial)->counters[COUNTER_TCP_DIALS]++;
-    knock_begin(&route->knock, clock_now(), tcp_timeout(dial->link->tcp));
+    knock_begin(&route->knock, clock_now(), switchboard_timeout(dial->line->board));
     if (status < 0) {
         fail_route(route, status, false);
         return 0;
     }
-    socket_tune(socket, tcp_timeout(dial->link->tcp));
+    socket_tune(socket, switchboard_timeout(dial->line->board));
     route->socket = socket;
     route->state = CONNECTING;
     route->since = dial->last_start = clock_now();
@@ -250,7 +250,7 @@ static int64_t start_time(const struct route *route)
     if (dial_has_greeted(dial))
         stagger = STAGGER_IF_GREETED;
     else if (count_in(dial, CONNECTING) && !dial->refused_at)
-        stagger = earlier(STAGGER, tcp_timeout(dial->link->tcp) / 4 / dial->count);
+        stagger = earlier(STAGGER, switchboard_timeout(dial->line->board) / 4 / dial->count);
     return later(route->since, dial->last_start + stagger);
 }
 
@@ -270,7 +270,7 @@ static int64_t next_look(const struct route *route)
 static void check_host(struct route *route, int64_t now)
 {
     struct dial *dial = route->dial;
-    int64_t timeout = tcp_timeout(dial->link->tcp);
+    int64_t timeout = switchboard_timeout(dial->line->board);
 
     if (route->state == GREETED && socket_is_delivered(route->socket)) {
         knock_end(&route->knock);
@@ -328,7 +328,7 @@ static void review(struct timer *timer)
     for (int i = 0; i < dial->count; i++)
         look_at(&dial->routes[i], clock_now());
     if (count_in(dial, SPENT) == dial->count)
-        endpoint_fail(dial->link->link.endpoint, dial->status, dial->cause);
+        endpoint_fail(dial->line->link->endpoint, dial->status, dial->cause);
     else
         plan(dial);
 }
@@ -341,22 +341,21 @@ static void on_socket(struct watch *watch)
         plan(route->dial);
 }
 
-int dial_start(struct tcp_link *link, const struct address *address)
+int dial_start(struct line *line, const struct identity *identity, struct section bytes)
 {
-    const struct job *job = link->tcp->station->job;
+    const struct job *job = line->board->station->job;
     struct contact contact;
 
-    if (!contact_decode(address->contact, address->contact_length, peer_loop(link->peer),
-                        job->loops, &contact))
+    if (!contact_decode(bytes.start, bytes.length, peer_loop(line->peer), job->loops, &contact))
         contact = (struct contact){0};
-    interfaces_choose(&link->tcp->interfaces, address->identity.host == job->self.identity.host,
+    interfaces_choose(&line->board->interfaces, identity->host == job->self.identity.host,
                       &contact);
 
     struct dial *dial = malloc(sizeof *dial + contact.count * sizeof *dial->routes);
     if (!dial)
         return -ENOMEM;
-    *dial = (struct dial){.link = link,
-                          .identity = address->identity,
+    *dial = (struct dial){.line = line,
+                          .identity = *identity,
                           .port = contact.port,
                           .closed_port = contact.closed_port,
                           .count = contact.count};
@@ -375,7 +374,7 @@ int dial_start(struct tcp_link *link, const struct address *address)
         free(dial);
         return status;
     }
-    link->dial = dial;
+    line->dial = dial;
     plan(dial);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* The handshake: the dialler sends a hello, and the listener one of the answers. Frames follow only
  * a welcome. A hello that is not from this job gets no answer. */
-#ifndef LEAT_NET_TCP_GREETING_H
-#define LEAT_NET_TCP_GREETING_H
+#ifndef LEAT_NET_IP_GREETING_H
+#define LEAT_NET_IP_GREETING_H
 
 #include "net/job.h"
 

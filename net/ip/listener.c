@@ -7,7 +7,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#include "net/tcp/state.h"
+#include "net/ip/line.h"
 #include "runtime/descriptor.h"
 
 #define HELLO_PATIENCE (10 * SECOND)
@@ -18,7 +18,7 @@ enum { MOST_VISITORS = 64, ACCEPTS_PER_LOOK = 256 };
 
 struct visitor {
     struct list node;
-    struct tcp *tcp;
+    struct switchboard *board;
     int socket;
     bool on_sufferance; /* its descriptor is the spare one */
     int64_t since;
@@ -38,83 +38,85 @@ static void take_spare(struct listener *listener)
 /* Frees the visitor and returns its socket. */
 static int see_out(struct visitor *visitor)
 {
-    struct tcp *tcp = visitor->tcp;
+    struct switchboard *board = visitor->board;
     int socket = visitor->socket;
 
-    watch_remove(tcp->loop, socket, &visitor->watch);
-    timer_stop(&tcp->loop->timers, &visitor->timer);
+    watch_remove(board->loop, socket, &visitor->watch);
+    timer_stop(&board->loop->timers, &visitor->timer);
     list_remove(&visitor->node);
-    tcp->listener.visitor_count--;
+    board->listener.visitor_count--;
     free(visitor);
     return socket;
 }
 
-static bool has_link_to(const struct tcp *tcp, int peer)
+static bool has_line_to(const struct switchboard *board, int peer)
 {
-    LIST_FOR_EACH (node, &tcp->links)
-        if (CONTAINER_OF(node, struct tcp_link, node)->peer == peer)
+    LIST_FOR_EACH (node, &board->lines)
+        if (CONTAINER_OF(node, struct line, node)->peer == peer)
             return true;
     return false;
 }
 
-static enum greeting_kind judge(struct tcp *tcp, int peer, bool on_sufferance,
-                                struct tcp_link **link)
+static enum greeting_kind judge(struct switchboard *board, int peer, bool on_sufferance,
+                                struct line **line)
 {
     struct link *base;
 
-    if (on_sufferance && !has_link_to(tcp, peer)) {
-        log_write(&tcp->loop->log, LOG_ERROR, "turned away %s: %s", peer_name(peer).text,
+    if (on_sufferance && !has_line_to(board, peer)) {
+        log_write(&board->loop->log, LOG_ERROR, "turned away %s: %s", peer_name(peer).text,
                   leat_strerror(-EMFILE));
         return GREETING_FULL;
     }
 
-    int status = endpoint_accept(tcp->station, &tcp->transport, peer, NULL, &base);
+    int status = endpoint_accept(board->station, board->transport, peer, NULL, &base);
     if (status < 0)
         return is_shortage(status) ? GREETING_CROSSED /* it will try again */ : GREETING_GONE;
-    *link = tcp_link_of(base);
-    if ((*link)->socket >= 0 ||
-        (tcp->station->peer < peer && (*link)->dial && dial_has_greeted((*link)->dial)))
+    *line = board->ops->line_of(base);
+    if ((*line)->socket >= 0 ||
+        (board->station->peer < peer && (*line)->dial && dial_has_greeted((*line)->dial)))
         return GREETING_CROSSED;
     return GREETING_WELCOME;
 }
 
-static void answer(struct tcp *tcp, int socket, const struct greeting *hello, bool on_sufferance)
+static void answer(struct switchboard *board, int socket, const struct greeting *hello,
+                   bool on_sufferance)
 {
-    struct tcp_link *link = NULL;
+    struct line *line = NULL;
     struct greeting reply =
-        tcp_greeting(tcp, judge(tcp, hello->from, on_sufferance, &link), hello->from);
+        line_greeting(board, judge(board, hello->from, on_sufferance, &line), hello->from);
 
-    reply.proof[0] = tcp->station->job->self.identity.name;
+    reply.proof[0] = board->station->job->self.identity.name;
     if (greeting_send(socket, reply) < 0)
         shutdown(socket, SHUT_RDWR); /* a link that takes it will find it ended */
     if (reply.kind == GREETING_WELCOME)
-        tcp_establish(link, socket, hello);
+        line_establish(line, socket, hello);
     else
         descriptor_close(socket);
 }
 
 /* Takes the socket. `hello` is NULL if none came. */
-static void deal_with(struct tcp *tcp, int socket, const struct greeting *hello, bool on_sufferance)
+static void deal_with(struct switchboard *board, int socket, const struct greeting *hello,
+                      bool on_sufferance)
 {
-    if (hello && greeting_is_hello(hello, tcp->station->job, tcp->station->peer)) {
-        answer(tcp, socket, hello, on_sufferance);
+    if (hello && greeting_is_hello(hello, board->station->job, board->station->peer)) {
+        answer(board, socket, hello, on_sufferance);
     } else {
-        tcp->loop->counters[COUNTER_TCP_STRANGERS]++;
-        log_write(&tcp->loop->log, LOG_DEBUG, "dropped a connection that is not from this job");
+        board->loop->counters[COUNTER_TCP_STRANGERS]++;
+        log_write(&board->loop->log, LOG_DEBUG, "dropped a connection that is not from this job");
         descriptor_close(socket);
     }
-    take_spare(&tcp->listener);
+    take_spare(&board->listener);
 }
 
 static void greet(struct visitor *visitor, bool last_chance)
 {
-    struct tcp *tcp = visitor->tcp;
+    struct switchboard *board = visitor->board;
     int status = greeting_read(visitor->socket, &visitor->hello);
     struct greeting hello = visitor->hello.greeting;
     bool on_sufferance = visitor->on_sufferance;
 
     if (status != -EAGAIN || last_chance)
-        deal_with(tcp, see_out(visitor), status == 0 ? &hello : NULL, on_sufferance);
+        deal_with(board, see_out(visitor), status == 0 ? &hello : NULL, on_sufferance);
 }
 
 static void on_visitor(struct watch *watch)
@@ -127,43 +129,43 @@ static void on_visitor_timer(struct timer *timer)
     greet(CONTAINER_OF(timer, struct visitor, timer), true);
 }
 
-static bool wait_for_hello(struct tcp *tcp, int socket, const struct greeting_reader *so_far,
-                           bool on_sufferance)
+static bool wait_for_hello(struct switchboard *board, int socket,
+                           const struct greeting_reader *so_far, bool on_sufferance)
 {
     struct visitor *visitor = malloc(sizeof *visitor);
 
     if (!visitor)
         return false;
-    *visitor = (struct visitor){.tcp = tcp,
+    *visitor = (struct visitor){.board = board,
                                 .socket = socket,
                                 .on_sufferance = on_sufferance,
                                 .since = clock_now(),
                                 .watch.ready = on_visitor,
                                 .hello = *so_far};
-    if (watch_add(tcp->loop, socket, &visitor->watch) < 0) {
+    if (watch_add(board->loop, socket, &visitor->watch) < 0) {
         free(visitor);
         return false;
     }
-    list_append(&tcp->listener.visitors, &visitor->node);
-    tcp->listener.visitor_count++;
-    timer_start(&tcp->loop->timers, &visitor->timer, visitor->since + HELLO_PATIENCE,
+    list_append(&board->listener.visitors, &visitor->node);
+    board->listener.visitor_count++;
+    timer_start(&board->loop->timers, &visitor->timer, visitor->since + HELLO_PATIENCE,
                 on_visitor_timer);
     return true;
 }
 
-static int accept_one(struct tcp *tcp, bool on_sufferance)
+static int accept_one(struct switchboard *board, bool on_sufferance)
 {
     struct greeting_reader hello = {0};
     struct ip dialled;
-    int socket = socket_accept(tcp->listener.socket, &dialled);
+    int socket = socket_accept(board->listener.socket, &dialled);
 
     if (socket < 0)
         return socket;
 
     int status =
-        interfaces_exclude(&tcp->interfaces, &dialled) ? -EACCES : greeting_read(socket, &hello);
-    if (status != -EAGAIN || !wait_for_hello(tcp, socket, &hello, on_sufferance))
-        deal_with(tcp, socket, status == 0 ? &hello.greeting : NULL, on_sufferance);
+        interfaces_exclude(&board->interfaces, &dialled) ? -EACCES : greeting_read(socket, &hello);
+    if (status != -EAGAIN || !wait_for_hello(board, socket, &hello, on_sufferance))
+        deal_with(board, socket, status == 0 ? &hello.greeting : NULL, on_sufferance);
     return 0;
 }
 
@@ -185,14 +187,14 @@ static bool evict_oldest(struct listener *listener)
 }
 
 /* A shortage may pass. If it does not, the peer is told, since it would otherwise wait for ever. */
-static bool cope_with_shortage(struct tcp *tcp, int status)
+static bool cope_with_shortage(struct switchboard *board, int status)
 {
-    struct listener *listener = &tcp->listener;
+    struct listener *listener = &board->listener;
 
     if (evict_oldest(listener))
         return true;
     if (!listener->warned)
-        log_write(&tcp->loop->log, LOG_WARN, "a peer has to wait to be connected: %s",
+        log_write(&board->loop->log, LOG_WARN, "a peer has to wait to be connected: %s",
                   leat_strerror(status));
     listener->warned = true;
     if (!listener->short_since)
@@ -201,7 +203,7 @@ static bool cope_with_shortage(struct tcp *tcp, int status)
         return false;
     descriptor_close(listener->spare);
     listener->spare = -1;
-    return accept_one(tcp, true) == 0;
+    return accept_one(board, true) == 0;
 }
 
 static bool someone_waits(const struct listener *listener)
@@ -210,9 +212,9 @@ static bool someone_waits(const struct listener *listener)
 }
 
 /* False if a connection is waiting and cannot be taken now. */
-static bool accept_all(struct tcp *tcp)
+static bool accept_all(struct switchboard *board)
 {
-    struct listener *listener = &tcp->listener;
+    struct listener *listener = &board->listener;
 
     for (int count = 0; count < ACCEPTS_PER_LOOK; count++) {
         if (!someone_waits(listener)) {
@@ -223,10 +225,10 @@ static bool accept_all(struct tcp *tcp)
             return false;
         take_spare(listener);
 
-        int status = accept_one(tcp, false);
+        int status = accept_one(board, false);
         if (status == 0)
             listener->short_since = 0;
-        else if (!is_shortage(status) || !cope_with_shortage(tcp, status))
+        else if (!is_shortage(status) || !cope_with_shortage(board, status))
             return false;
     }
     return true;
@@ -234,52 +236,52 @@ static bool accept_all(struct tcp *tcp)
 
 static void on_pause_over(struct timer *timer)
 {
-    struct tcp *tcp = CONTAINER_OF(timer, struct tcp, listener.pause);
+    struct switchboard *board = CONTAINER_OF(timer, struct switchboard, listener.pause);
 
-    if (watch_add(tcp->loop, tcp->listener.socket, &tcp->listener.watch) < 0)
-        timer_start(&tcp->loop->timers, timer, clock_after(PAUSE), on_pause_over);
+    if (watch_add(board->loop, board->listener.socket, &board->listener.watch) < 0)
+        timer_start(&board->loop->timers, timer, clock_after(PAUSE), on_pause_over);
 }
 
 static void on_listener(struct watch *watch)
 {
-    struct tcp *tcp = CONTAINER_OF(watch, struct tcp, listener.watch);
+    struct switchboard *board = CONTAINER_OF(watch, struct switchboard, listener.watch);
 
-    if (accept_all(tcp))
+    if (accept_all(board))
         return;
     /* Unwatched, or the connection would keep the loop awake. */
-    watch_remove(tcp->loop, tcp->listener.socket, watch);
-    timer_start(&tcp->loop->timers, &tcp->listener.pause, clock_after(PAUSE), on_pause_over);
+    watch_remove(board->loop, board->listener.socket, watch);
+    timer_start(&board->loop->timers, &board->listener.pause, clock_after(PAUSE), on_pause_over);
 }
 
-int listener_open(struct tcp *tcp)
+int listener_open(struct switchboard *board)
 {
-    struct listener *listener = &tcp->listener;
-    const struct ip *only = tcp->station->job->one_host ? &tcp->contact.entries[0].ip : NULL;
+    struct listener *listener = &board->listener;
+    const struct ip *only = board->station->job->one_host ? &board->contact.entries[0].ip : NULL;
 
     *listener = (struct listener){.spare = -1, .watch.ready = on_listener};
     list_init(&listener->visitors);
-    listener->socket = socket_listen(only, &tcp->contact.port);
+    listener->socket = socket_listen(only, &board->contact.port);
     if (listener->socket < 0)
         return listener->socket;
 
-    int status = watch_add(tcp->loop, listener->socket, &listener->watch);
+    int status = watch_add(board->loop, listener->socket, &listener->watch);
     if (status < 0) {
         descriptor_close(listener->socket);
         return status;
     }
-    descriptor_close(socket_listen(only, &tcp->contact.closed_port));
+    descriptor_close(socket_listen(only, &board->contact.closed_port));
     take_spare(listener);
     return 0;
 }
 
-void listener_close(struct tcp *tcp)
+void listener_close(struct switchboard *board)
 {
-    struct listener *listener = &tcp->listener;
+    struct listener *listener = &board->listener;
 
     LIST_FOR_EACH (node, &listener->visitors)
         descriptor_close(see_out(CONTAINER_OF(node, struct visitor, node)));
-    timer_stop(&tcp->loop->timers, &listener->pause);
-    watch_remove(tcp->loop, listener->socket, &listener->watch);
+    timer_stop(&board->loop->timers, &listener->pause);
+    watch_remove(board->loop, listener->socket, &listener->watch);
     descriptor_close(listener->socket);
     descriptor_close(listener->spare);
 }

@@ -1,10 +1,10 @@
 /* This host's addresses: which to offer to peers, and which of a peer's to try. */
-#ifndef LEAT_NET_TCP_INTERFACES_H
-#define LEAT_NET_TCP_INTERFACES_H
+#ifndef LEAT_NET_IP_INTERFACES_H
+#define LEAT_NET_IP_INTERFACES_H
 
 #include <net/if.h>
 
-#include "net/tcp/contact.h"
+#include "net/ip/contact.h"
 
 struct interface {
     char name[IF_NAMESIZE];

@@ -1,7 +1,7 @@
 /* Knocking, and counting the knocks that go unanswered. */
-#include "net/tcp/knock.h"
+#include "net/ip/knock.h"
 
-#include "net/tcp/socket.h"
+#include "net/ip/socket.h"
 #include "runtime/descriptor.h"
 
 enum { KNOCKS = 6 };

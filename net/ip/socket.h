@@ -1,7 +1,7 @@
 /* What the transport asks of the kernel's sockets. None of them blocks, and a forked child keeps
  * none. Each call that makes one returns it, or a status. */
-#ifndef LEAT_NET_TCP_SOCKET_H
-#define LEAT_NET_TCP_SOCKET_H
+#ifndef LEAT_NET_IP_SOCKET_H
+#define LEAT_NET_IP_SOCKET_H
 
 #include <netinet/in.h>
 
