@@ -1,4 +1,4 @@
-/* The calls that may wait for a device are all made from here, but for opening and closing it. */
+/* Freeing, pinning and importing may each wait for a device, so they are done only from here. */
 #include "gpu/chores.h"
 
 #include "gpu/calm.h"

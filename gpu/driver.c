@@ -107,7 +107,7 @@ void driver_leave(struct visit *visit)
 }
 
 /* Until the program has started CUDA, this fails at the driver's first check. */
-struct pointer driver_pointer(const void *data)
+static struct pointer ask_about(const void *data)
 {
     struct pointer pointer = {0};
     CUpointer_attribute names[] = {
@@ -121,6 +121,39 @@ struct pointer driver_pointer(const void *data)
         driver.cuPointerGetAttributes(COUNT_OF(names), names, values, device_address(data));
 
     return result == CUDA_SUCCESS ? pointer : (struct pointer){.result = result};
+}
+
+/* The manual does not promise that these two questions need no current context. */
+struct pointer driver_pointer(const void *data)
+{
+    struct pointer pointer = ask_about(data);
+    struct visit visit;
+
+    if (unlikely(pointer.result == CUDA_ERROR_INVALID_CONTEXT) &&
+        driver_enter(&visit, driver_any_context()) == CUDA_SUCCESS) {
+        pointer = ask_about(data);
+        driver_leave(&visit);
+    }
+    return pointer;
+}
+
+static CUresult query_in(CUcontext context, CUevent event)
+{
+    struct visit visit;
+    CUresult result = driver_enter(&visit, context);
+
+    if (result == CUDA_SUCCESS) {
+        result = driver.cuEventQuery(event);
+        driver_leave(&visit);
+    }
+    return result;
+}
+
+CUresult driver_query(CUevent event)
+{
+    CUresult result = query_in(NULL, event);
+
+    return result == CUDA_ERROR_INVALID_CONTEXT ? query_in(driver_any_context(), event) : result;
 }
 
 CUcontext driver_current_context(void)

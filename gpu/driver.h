@@ -7,7 +7,7 @@
 #include "runtime/compiler.h"
 
 /* <cuda.h> turns some of these names into those of later versions, here as everywhere. A driver for
- * CUDA 12.0 has them all. */
+ * CUDA 12.0 has them all. Only leat-info calls cuInit. */
 #define DRIVER_CALLS(X)                  \
     X(cuInit)                            \
     X(cuDeviceGetName)                   \
@@ -109,7 +109,9 @@ struct pointer {
     CUresult result; /* of asking */
 };
 
+/* These two need no entry. */
 struct pointer driver_pointer(const void *data);
+CUresult driver_query(CUevent event);
 
 /* Each gives a context that the program has made, or NULL. */
 CUcontext driver_current_context(void);

@@ -56,18 +56,6 @@ CUresult event_record(CUevent *event, CUstream stream)
     return result ? result : driver.cuEventRecord(*event, stream);
 }
 
-static CUresult query(CUevent event)
-{
-    struct visit visit;
-    CUresult result = driver_enter(&visit, NULL);
-
-    if (!result) {
-        result = driver.cuEventQuery(event);
-        driver_leave(&visit);
-    }
-    return result;
-}
-
 /* One that is not ready goes to the back, so that a small budget starves none. `done` may add and
  * forget any other. */
 static int poll_events(struct gpu_loop *loop, int budget)
@@ -77,7 +65,7 @@ static int poll_events(struct gpu_loop *loop, int budget)
 
     while (budget-- > 0 && !list_empty(&loop->awaited) && loop->awaited.next != first_unready) {
         struct awaited *awaited = CONTAINER_OF(loop->awaited.next, struct awaited, node);
-        CUresult result = query(awaited->event);
+        CUresult result = driver_query(awaited->event);
         if (result == CUDA_ERROR_NOT_READY) {
             list_append(&loop->awaited, list_pop(&loop->awaited));
             first_unready = first_unready ? first_unready : &awaited->node;

@@ -31,21 +31,21 @@ struct import {
 };
 
 /* Stream-ordered and virtual-memory allocations have no such handle, and the driver says so. */
-static const struct export *export_of(struct gpu_loop *loop, const struct pointer *pointer)
+static const struct exported *export_of(struct gpu_loop *loop, const struct pointer *pointer)
 {
-    struct export *export = &loop->exports[pointer->id % EXPORTS];
+    struct exported *exported = &loop->exports[pointer->id % EXPORTS];
     struct visit visit;
 
-    if (export->state != EXPORT_NONE && export->id == pointer->id)
-        return export;
-    export->id = pointer->id;
-    export->state = EXPORT_REFUSED;
+    if (exported->state != EXPORT_NONE && exported->id == pointer->id)
+        return exported;
+    exported->id = pointer->id;
+    exported->state = EXPORT_REFUSED;
     if (pointer->context && driver_enter(&visit, pointer->context) == CUDA_SUCCESS) {
-        if (driver.cuIpcGetMemHandle(&export->handle, pointer->base) == CUDA_SUCCESS)
-            export->state = EXPORT_MADE;
+        if (driver.cuIpcGetMemHandle(&exported->handle, pointer->base) == CUDA_SUCCESS)
+            exported->state = EXPORT_MADE;
         driver_leave(&visit);
     }
-    return export;
+    return exported;
 }
 
 bool ipc_share(leat_loop *loop, struct range range, struct share *share)
@@ -58,11 +58,11 @@ bool ipc_share(leat_loop *loop, struct range range, struct share *share)
         !range_covers(range_of(host_address(pointer.base), pointer.size), range))
         return false;
 
-    const struct export *export = export_of(loop->gpu, &pointer);
-    struct offer offer = {export->handle, pointer.id, pointer.base, pointer.size,
+    const struct exported *exported = export_of(loop->gpu, &pointer);
+    struct offer offer = {exported->handle, pointer.id, pointer.base, pointer.size,
                           range.start - pointer.base};
     memcpy(share, &offer, sizeof offer);
-    return export->state == EXPORT_MADE;
+    return exported->state == EXPORT_MADE;
 }
 
 static struct import *import_at(struct list *node)

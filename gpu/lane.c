@@ -80,7 +80,7 @@ bool lanes_are_stuck(struct gpu_loop *loop, struct device *device)
     if (clock_now() - port->probed_at < (int64_t)loop->loop->settings->cuda_queue_timeout)
         return false;
     for (const struct lane *lane = port->lanes; lane < port->lanes + LANES; lane++)
-        if (!lane->is_probed || driver.cuEventQuery(lane->probe.event) != CUDA_ERROR_NOT_READY)
+        if (!lane->is_probed || driver_query(lane->probe.event) != CUDA_ERROR_NOT_READY)
             return false;
     return true;
 }

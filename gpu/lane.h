@@ -15,7 +15,7 @@
 CUresult lane_find_clear(struct gpu_loop *loop, struct device *device, uint64_t era,
                          struct lane **lane);
 
-/* In the device's context. Whether every lane has held its probe for LEAT_CUDA_QUEUE_TIMEOUT. */
+/* Whether every lane has held its probe for LEAT_CUDA_QUEUE_TIMEOUT. */
 bool lanes_are_stuck(struct gpu_loop *loop, struct device *device);
 
 /* Probes before a copy asks, while the stream is still on its way to the gate. */

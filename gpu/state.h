@@ -95,8 +95,7 @@ struct piece {
     bool is_second_leg;
 };
 
-struct export
-{
+struct exported {
     unsigned long long id; /* of the allocation */
     enum { EXPORT_NONE, EXPORT_MADE, EXPORT_REFUSED } state;
     CUipcMemHandle handle;
@@ -123,7 +122,7 @@ struct gpu_loop {
     struct piece pieces[MAX_PIECES];
 
     struct pool *stages;
-    struct export exports[EXPORTS];
+    struct exported exports[EXPORTS];
 };
 
 struct gpu {

@@ -1,0 +1,455 @@
+/* Futures in stream order. */
+#include <cuda.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "tests/gpu/fixture.h"
+
+enum { FACE = 40000, STEPS = 4, MAX_STEPS = 256, QUEUES = 8 };
+
+static leat_future *on_stream(struct actor *me, leat_future *f, cudaStream_t stream)
+{
+    CHECK_OK(leat_submit_on_stream(me->loop, f, stream));
+    return f;
+}
+
+static int count_call(leat_loop *loop, void *calls)
+{
+    (void)loop;
+    return ++*(int *)calls;
+}
+
+LONE_TEST(streams, a_future_starts_when_the_stream_reaches_it)
+{
+    cudaStream_t stream = new_stream();
+    leat_future f;
+    int calls = 0;
+
+    use_device(me);
+    struct brake *brake = brake_on(me, stream);
+    check_stays_pending(on_stream(me, leat_prep_call(&f, count_call, &calls), stream));
+    CHECK_EQ(calls, 0);
+    CHECK_EQ(leat_pending(me->loop), 1);
+    lift(brake);
+    CHECK_OK(leat_await(&f));
+    CHECK_EQ(calls, 1);
+    CHECK_EQ(counter(me, "cuda.stream_submits"), 1);
+}
+
+LONE_TEST(streams, later_work_waits_for_it_on_any_kind_of_stream)
+{
+    const cudaStream_t streams[] = {new_stream(), NULL, cudaStreamLegacy, cudaStreamPerThread};
+    leat_future f;
+
+    for (size_t i = 0; i < LENGTH_OF(streams); i++) {
+        check_context("stream %zu", i);
+        check_stays_pending(on_stream(me, leat_prep_promise(&f), streams[i]));
+        CHECK_EQ(cudaStreamQuery(streams[i]), cudaErrorNotReady);
+        CHECK_OK(leat_fulfil(&f, 0));
+        CHECK_OK(leat_await(&f));
+        CUDA(cudaStreamSynchronize(streams[i]));
+    }
+}
+
+/* No poll follows the await, so the stream must have been let go before the status showed. */
+LONE_TEST(streams, the_stream_goes_on_however_the_future_ends)
+{
+    cudaStream_t stream = new_stream();
+    leat_future f, behind;
+
+    on_stream(me, leat_prep_send(&f, 7, 0, NULL, 0), stream);
+    CHECK_EQ(leat_await(&f), -EINVAL);
+    CUDA(cudaStreamSynchronize(stream));
+
+    on_stream(me, leat_with_timeout(leat_prep_promise(&f), MS), stream);
+    CHECK_EQ(leat_await(&f), -ETIMEDOUT);
+    CUDA(cudaStreamSynchronize(stream));
+
+    check_stays_pending(on_stream(me, leat_prep_recv(&f, 0, 0, LEAT_EXACT, NULL, 0), stream));
+    CHECK_OK(leat_cancel(&f));
+    CUDA(cudaStreamSynchronize(stream));
+
+    on_stream(me, leat_prep_promise(&f), stream);
+    on_stream(me, leat_prep_timer(&behind, 0), stream);
+    CHECK_OK(finalize(me));
+    CHECK_EQ(leat_test(&f), -ECANCELED);
+    CHECK_EQ(leat_test(&behind), -ECANCELED);
+    CUDA(cudaStreamSynchronize(stream));
+}
+
+LONE_TEST(streams, a_cancel_does_not_wait_for_the_stream_or_disturb_its_other_steps)
+{
+    cudaStream_t stream = new_stream();
+    leat_future steps[4], member, *members[] = {&member};
+    int calls[4] = {0};
+
+    use_device(me);
+    struct brake *brake = brake_on(me, stream);
+    leat_prep_call(&member, count_call, &calls[0]);
+    on_stream(me, leat_prep_all(&steps[0], members, 1), stream);
+    for (int i = 1; i < 4; i++)
+        on_stream(me, leat_prep_call(&steps[i], count_call, &calls[i]), stream);
+    CHECK_EQ(leat_test(&member), LEAT_PENDING);
+    CHECK_OK(leat_cancel(&steps[2]));
+    CHECK_OK(leat_cancel(&steps[0]));
+    CHECK_EQ(leat_await(&steps[0]), -ECANCELED);
+    CHECK_EQ(leat_test(&member), -ECANCELED);
+    CHECK_EQ(leat_await(&steps[2]), -ECANCELED);
+    check_stays_pending(&steps[3]);
+    lift(brake);
+    CHECK_OK(leat_await(&steps[3]));
+    CHECK(!calls[0] && calls[1] && !calls[2] && calls[3]);
+    CUDA(cudaStreamSynchronize(stream));
+}
+
+struct again {
+    struct actor *me;
+    cudaStream_t stream;
+    int left;
+};
+
+static void submit_again(leat_future *f, void *arg)
+{
+    struct again *again = arg;
+
+    CHECK_OK(leat_test(f));
+    if (--again->left % 2)
+        leat_submit(again->me->loop, f);
+    else if (again->left)
+        on_stream(again->me, f, again->stream);
+}
+
+LONE_TEST(streams, a_callback_may_submit_its_future_again_on_a_stream_or_off)
+{
+    struct again again = {me, new_stream(), 10};
+    leat_future f;
+
+    on_stream(me, leat_then(leat_prep_timer(&f, 0), submit_again, &again), again.stream);
+    while (again.left)
+        linger(me, MS);
+    CHECK_EQ(counter(me, "cuda.stream_submits"), 5);
+    CUDA(cudaStreamSynchronize(again.stream));
+}
+
+/* ---- A halo exchange ---- */
+
+struct halo {
+    struct actor *me;
+    cudaStream_t stream;
+    char *field, *results; /* a face for each step */
+    char *out, *in;
+    struct {
+        leat_future send, receive, both, *members[2];
+    } steps[STEPS];
+};
+
+static struct halo *new_halo(struct actor *me, enum where where)
+{
+    struct halo *halo = borrow(me, sizeof *halo);
+
+    *halo = (struct halo){.me = me,
+                          .stream = new_stream(),
+                          .field = memory_in(me, ON_DEVICE, (size_t)STEPS * FACE),
+                          .results = memory_in(me, ON_DEVICE, (size_t)STEPS * FACE),
+                          .out = memory_in(me, where, FACE),
+                          .in = memory_in(me, where, FACE)};
+    return halo;
+}
+
+/* Every step uses the same two buffers, so one that ran out of turn would show. */
+static void *queue_steps(void *arg)
+{
+    struct halo *halo = arg;
+    int peer = halo->me->other;
+    uint64_t mine = (uint64_t)halo->me->index;
+
+    for (size_t i = 0; i < STEPS; i++) {
+        __typeof__(halo->steps[0]) *step = &halo->steps[i];
+        step->members[0] = leat_prep_recv(&step->receive, peer, !mine, LEAT_EXACT, halo->in, FACE);
+        step->members[1] = leat_prep_send(&step->send, peer, mine, halo->out, FACE);
+        CUDA(cudaMemcpyAsync(halo->out, halo->field + i * FACE, FACE, cudaMemcpyDefault,
+                             halo->stream));
+        on_stream(halo->me, leat_prep_all(&step->both, step->members, 2), halo->stream);
+        CUDA(cudaMemcpyAsync(halo->results + i * FACE, halo->in, FACE, cudaMemcpyDefault,
+                             halo->stream));
+    }
+    return NULL;
+}
+
+static void begin_round(struct halo *halo, uint64_t round)
+{
+    any_fill(halo->field, (size_t)STEPS * FACE, 2 * round + (uint64_t)halo->me->index);
+    meet(halo->me);
+}
+
+static void end_round(struct halo *halo, uint64_t round)
+{
+    for (int i = 0; i < STEPS; i++)
+        CHECK_OK(leat_await(&halo->steps[i].both));
+    meet(halo->me);
+    CUDA(cudaStreamSynchronize(halo->stream));
+    CHECK(any_holds(halo->results, (size_t)STEPS * FACE, 2 * round + !halo->me->index));
+}
+
+/* The first round finds nothing pinned and no handle open. */
+GPU_TEST(streams, steps_queued_ahead_exchange_in_order_from_cold, ALL_WAYS & ~VIA_WORLDS,
+         .actors = 2)
+{
+    const enum where wheres[] = {ON_DEVICE, ON_DEVICE_ASYNC, IN_PINNED};
+    /* Two actors of one process would queue their own copies to the host behind each other's steps.
+     */
+    size_t count = LENGTH_OF(wheres) - (me->layout != AS_PROCESSES);
+
+    for (size_t i = 0; i < count; i++) {
+        struct halo *halo = new_halo(me, wheres[i]);
+        for (uint64_t round = 0; round < 2; round++) {
+            check_context("%s, round %d", where_names[wheres[i]], (int)round);
+            begin_round(halo, round);
+            queue_steps(halo);
+            end_round(halo, round);
+        }
+    }
+}
+
+GPU_TEST(streams, two_worlds_of_one_process_exchange_once_each_has_used_the_device, VIA_WORLDS,
+         .actors = 2)
+{
+    struct halo *halo = new_halo(me, ON_DEVICE);
+
+    use_device(me);
+    begin_round(halo, 0);
+    queue_steps(halo);
+    end_round(halo, 0);
+}
+
+GPU_TEST(streams, warm_steps_never_wait_for_the_device_and_go_by_ipc, VIA_IPC, .actors = 2)
+{
+    const struct cuda_double *control = cuda_double();
+    struct halo *halo = new_halo(me, ON_DEVICE);
+
+    begin_round(halo, 0);
+    queue_steps(halo);
+    end_round(halo, 0);
+    CHECK_EQ(counter(me, "cuda.ipc_opens"), 1);
+    begin_round(halo, 1);
+
+    uint64_t waits = control ? control->waits() : 0, staged = counter(me, "net.bytes_staged");
+    queue_steps(halo);
+    CHECK_OK(leat_await(&halo->steps[STEPS - 1].both));
+    CHECK_EQ(control ? control->waits() : 0, waits);
+    end_round(halo, 1);
+    CHECK_EQ(counter(me, "cuda.ipc_opens"), 1);
+    CHECK_EQ(counter(me, "net.bytes_staged"), staged);
+}
+
+GPU_TEST(streams, any_thread_may_queue_steps, VIA_IPC | VIA_LOOPS, .actors = 2)
+{
+    struct halo *halo = new_halo(me, ON_DEVICE);
+    pthread_t thread;
+
+    begin_round(halo, 0);
+    CHECK_OK(pthread_create(&thread, NULL, queue_steps, halo));
+    while (pthread_tryjoin_np(thread, NULL) != 0)
+        linger(me, MS / 10);
+    end_round(halo, 0);
+    CHECK_EQ(counter(me, "loop.remote_submits"), STEPS);
+}
+
+GPU_TEST(streams, a_death_ends_every_step_and_lets_the_stream_go, VIA_IPC | VIA_TCP, .actors = 2)
+{
+    struct halo *halo = new_halo(me, ON_DEVICE);
+
+    connect_all(me);
+    if (me->index == 0)
+        queue_steps(halo);
+    meet(me);
+    if (me->index == 1)
+        die(me);
+    for (int i = 0; i < STEPS; i++)
+        CHECK_EQ(leat_await(&halo->steps[i].both), -ECONNRESET);
+    CUDA(cudaStreamSynchronize(halo->stream));
+}
+
+/* ---- What could deadlock ---- */
+
+/* Whichever queues the held streams are on, the copy has to find the one that is left. */
+LONE_TEST(queues, a_copy_goes_round_the_hardware_queues_that_gates_have_stopped)
+{
+    const struct cuda_double *control = cuda_double();
+    int held = control ? QUEUES - 1 : 2;
+    cudaStream_t streams[2 * QUEUES];
+    leat_future gates[QUEUES], f;
+
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "8", 1);
+    char *data = memory_in(me, ON_DEVICE, MEDIUM), *seen = borrow(me, MEDIUM);
+    for (size_t i = 0; i < LENGTH_OF(streams); i++)
+        streams[i] = new_stream();
+    for (int first = 0; first < QUEUES; first++) {
+        check_context("from stream %d", first);
+        any_fill(data, MEDIUM, (uint64_t)first);
+        for (int i = 0; i < held; i++)
+            on_stream(me, leat_prep_promise(&gates[i]), streams[first + i]);
+        CHECK_OK(perform(me, leat_prep_copy(&f, seen, data, MEDIUM)));
+        CHECK(holds(seen, MEDIUM, (uint64_t)first));
+        for (int i = 0; i < held; i++)
+            CHECK_OK(leat_cancel(&gates[i]));
+        CUDA(cudaDeviceSynchronize());
+    }
+}
+
+LONE_TEST(queues, with_only_one_a_copy_fails_and_is_never_made,
+          .settings = {"LEAT_CUDA_QUEUE_TIMEOUT=20ms"})
+{
+    need_double();
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 1);
+
+    char *to = any_blank(memory_in(me, ON_DEVICE, MEDIUM), MEDIUM);
+    char *from = any_fill(memory_in(me, ON_DEVICE, MEDIUM), MEDIUM, 1);
+    leat_future f;
+    CHECK_EQ(leat_await(on_stream(me, leat_prep_copy(&f, to, from, MEDIUM), new_stream())),
+             -EDEADLK);
+    CHECK_ERROR("CUDA_DEVICE_MAX_CONNECTIONS");
+    CUDA(cudaDeviceSynchronize());
+    CHECK(any_is_blank(to, MEDIUM));
+}
+
+LONE_TEST(queues, a_loop_that_was_not_polled_is_not_taken_for_a_stuck_device,
+          .settings = {"LEAT_CUDA_QUEUE_TIMEOUT=300ms"})
+{
+    const struct cuda_double *control = need_double();
+    char *data = memory_in(me, ON_DEVICE, 3);
+    leat_future gate, first, second;
+
+    on_stream(me, leat_prep_promise(&gate), new_stream());
+    control->hold(true);
+    leat_submit(me->loop, leat_prep_copy(&first, data, data + 2, 1));
+    while (counter(me, "cuda.probes") < QUEUES)
+        leat_poll(me->loop, 0);
+    control->hold(false);
+    doze(400 * MS);
+    CHECK_OK(perform(me, leat_prep_copy(&second, data + 1, data + 2, 1)));
+    CHECK_OK(leat_await(&first));
+    CHECK_OK(leat_cancel(&gate));
+}
+
+LONE_TEST(queues, freeing_pool_memory_waits_until_no_step_is_queued,
+          .settings = {"LEAT_HEAP_IDLE_LIMIT=0"})
+{
+    cudaStream_t stream = new_stream();
+    void *block = leat_alloc(me->loop, 4 * MIB, LEAT_DEVICE);
+    struct cudaPointerAttributes attributes;
+    leat_future f;
+
+    on_stream(me, leat_prep_promise(&f), stream);
+    leat_free(block);
+    CUDA(cudaPointerGetAttributes(&attributes, block));
+    CHECK_EQ(attributes.type, cudaMemoryTypeDevice);
+    CHECK_OK(leat_cancel(&f));
+    CUDA(cudaPointerGetAttributes(&attributes, block));
+    CHECK_EQ(attributes.type, cudaMemoryTypeUnregistered);
+}
+
+LONE_TEST(queues, under_lazy_loading_the_kernel_of_leat_is_ready_and_the_program_is_warned,
+          .logged = true)
+{
+    setenv("CUDA_MODULE_LOADING", "LAZY", 1);
+
+    char *data = any_fill(memory_in(me, ON_DEVICE, MEDIUM), MEDIUM, 1), *seen = borrow(me, MEDIUM);
+    cudaStream_t stream = new_stream();
+    leat_future f;
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(leat_await(on_stream(me, leat_prep_copy(&f, seen, data, MEDIUM), stream)));
+    CHECK(holds(seen, MEDIUM, 1));
+    CHECK_EQ(log_count("CUDA_MODULE_LOADING=EAGER"), 1);
+}
+
+/* ---- Refusals and errors ---- */
+
+LONE_TEST(refusals, bad_arguments_leave_the_stream_alone)
+{
+    leat_future f, unprepared = {0};
+
+    CHECK_EQ(leat_submit_on_stream(me->loop, leat_prep_promise(&f), NULL), -ENODEV);
+    CHECK_ERROR("cudaSetDevice");
+
+    cudaStream_t stream = new_stream();
+    CHECK_EQ(leat_submit_on_stream(me->loop, NULL, stream), -EINVAL);
+    CHECK_EQ(leat_submit_on_stream(me->loop, &unprepared, stream), -EINVAL);
+    CHECK_EQ(leat_submit_on_stream(NULL, leat_prep_promise(&f), stream), -EINVAL);
+    CHECK_EQ(leat_submit_on_stream(me->loop, leat_submit(me->loop, leat_prep_promise(&f)), stream),
+             -EINVAL);
+    CHECK_ERROR("still pending");
+    CUDA(cudaStreamSynchronize(stream));
+    CHECK_OK(leat_cancel(&f));
+}
+
+LONE_TEST(refusals, a_stream_under_capture_is_refused_and_its_capture_goes_on)
+{
+    cudaStream_t stream = new_stream();
+    cudaGraph_t graph;
+    leat_future f;
+
+    CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    CHECK_EQ(leat_submit_on_stream(me->loop, leat_prep_timer(&f, 0), stream), -EOPNOTSUPP);
+    CHECK_ERROR("captured");
+    CHECK_EQ(leat_test(&f), -EOPNOTSUPP);
+    CUDA(cudaStreamEndCapture(stream, &graph));
+    CHECK_OK(leat_await(on_stream(me, &f, stream)));
+}
+
+LONE_TEST(refusals, one_step_too_many_is_refused_until_another_ends)
+{
+    leat_future *steps = borrow(me, MAX_STEPS * sizeof *steps), f;
+    cudaStream_t streams[] = {new_stream(), new_stream()};
+
+    for (int i = 0; i < MAX_STEPS; i++)
+        on_stream(me, leat_prep_timer(&steps[i], 0), streams[i % 2]);
+    CHECK_EQ(leat_submit_on_stream(me->loop, leat_prep_timer(&f, 0), streams[0]), -EAGAIN);
+    CHECK_OK(leat_await(&steps[0]));
+    CHECK_OK(leat_await(on_stream(me, &f, streams[0])));
+    for (int i = 0; i < MAX_STEPS; i++)
+        CHECK_OK(leat_await(&steps[i]));
+}
+
+LONE_TEST(refusals, each_call_that_fails_is_reported_and_the_next_submit_works)
+{
+    const struct cuda_double *control = need_double();
+    const char *const calls[] = {"cuStreamGetCtx", "cuStreamCreateWithPriority",
+                                 "cuMemHostAlloc", "cuEventCreate",
+                                 "cuEventRecord",  "cuStreamWaitValue32"};
+    cudaStream_t stream = new_stream();
+    leat_future f;
+
+    for (size_t i = 0; i < LENGTH_OF(calls); i++) {
+        check_context("%s", calls[i]);
+        control->fail(calls[i], 0, 1, CUDA_ERROR_OUT_OF_MEMORY);
+        CHECK_EQ(leat_submit_on_stream(me->loop, leat_prep_timer(&f, 0), stream), -ENOMEM);
+        CHECK_ERROR("out of memory");
+        CUDA(cudaStreamSynchronize(stream));
+    }
+    CHECK_OK(leat_await(on_stream(me, &f, stream)));
+    CHECK_OK(finalize(me));
+    CHECK_EQ(control->census().streams, 1);
+}
+
+LONE_TEST(refusals, a_fault_ends_queued_steps_without_starting_them)
+{
+    const struct cuda_double *control = need_double();
+    char *data = memory_in(me, ON_DEVICE, 1);
+    cudaStream_t stream = new_stream();
+    leat_future steps[3];
+    int calls = 0;
+
+    use_device(me);
+    control->hold(true);
+    CUDA(cudaMemsetAsync(data, 0, 1, stream));
+    for (size_t i = 0; i < LENGTH_OF(steps); i++)
+        on_stream(me, leat_prep_call(&steps[i], count_call, &calls), stream);
+    check_stays_pending(&steps[0]);
+    control->poison(CUDA_ERROR_LAUNCH_FAILED);
+    for (size_t i = 0; i < LENGTH_OF(steps); i++) {
+        CHECK_EQ(leat_await(&steps[i]), -EIO);
+        CHECK_ERROR("launch failure");
+    }
+    CHECK_EQ(calls, 0);
+}
