@@ -9,7 +9,7 @@
 #include "runtime/compiler.h"
 
 /* Until weather_end, no gate begins to close. Returns 0 in a calm, and otherwise the era: a number
- * that changes whenever a gate is put in a stream. Calls may nest. */
+ * that changes whenever a gate is put in a stream. */
 uint64_t weather_begin(void);
 void weather_end(void);
 

@@ -41,7 +41,7 @@ LONE_TEST(streams, later_work_waits_for_it_on_any_kind_of_stream)
     const cudaStream_t streams[] = {new_stream(), NULL, cudaStreamLegacy, cudaStreamPerThread};
     leat_future f;
 
-    for (size_t i = 0; i < LENGTH_OF(streams); i++) {
+    for (size_t i = 0; i < 4; i++) {
         check_context("stream %zu", i);
         check_stays_pending(on_stream(me, leat_prep_promise(&f), streams[i]));
         CHECK_EQ(cudaStreamQuery(streams[i]), cudaErrorNotReady);
@@ -282,7 +282,7 @@ LONE_TEST(queues, a_copy_goes_round_the_hardware_queues_that_gates_have_stopped)
 
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "8", 1);
     char *data = memory_in(me, ON_DEVICE, MEDIUM), *seen = borrow(me, MEDIUM);
-    for (size_t i = 0; i < LENGTH_OF(streams); i++)
+    for (size_t i = 0; i < (size_t)2 * QUEUES; i++)
         streams[i] = new_stream();
     for (int first = 0; first < QUEUES; first++) {
         check_context("from stream %d", first);
