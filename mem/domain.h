@@ -10,6 +10,13 @@
 struct domain;
 struct memory;
 
+struct window_request {
+    struct range bytes;
+    uint64_t address; /* by which peers name the first of those */
+    unsigned access;  /* the region's */
+    bool on_demand;   /* then the address is the true one */
+};
+
 struct domain_ops {
     const char *name;
     /* These two may block, and run on a loop or on the helper thread. A range above QUICK_PIN is
@@ -19,6 +26,11 @@ struct domain_ops {
     /* With `on_demand_kinds`, in place of `pin`. Neither blocks; `prefetch` is optional. */
     int (*map_on_demand)(struct domain *domain, struct range range, uint64_t *handle);
     void (*prefetch)(struct domain *domain, struct range range, uint64_t handle);
+    /* For a rail: lets peers at a region, with a key of its own. These two may block, and run on
+     * any thread. */
+    int (*open_window)(struct domain *domain, const struct window_request *request,
+                       uint64_t *handle, uint32_t *key);
+    void (*close_window)(struct domain *domain, uint64_t handle);
     /* At finalize, once no pin is left. */
     void (*close)(struct domain *domain);
 };
@@ -33,6 +45,7 @@ struct domain {
     leat_loop *loop; /* the one loop that uses it, or NULL if all share it */
     size_t longest_pin;
     unsigned on_demand_kinds; /* a bit for each leat_memory_kind */
+    unsigned rail;            /* with `open_window`: its place in a window's keys */
     /* Whether a pin is always worth making and waiting for. If not, pins are only a short cut:
      * registration makes none, and an operation only for a buffer that comes again. */
     bool eager;

@@ -64,7 +64,7 @@ bool regions_vouch(struct regions *regions, struct range range, struct range *re
 void regions_release(struct regions *regions)
 {
     for (uint32_t index = 0; index < regions->count; index++)
-        holdings_drop(&((struct leat_region *)regions_find(regions, index))->holdings);
+        holdings_drop((struct leat_region *)regions_find(regions, index));
 }
 
 void guard_add(struct regions *regions, struct guard *guard, const _Atomic uint64_t *in_use,
@@ -155,7 +155,7 @@ static void withdraw(struct leat_region *region)
     pthread_mutex_unlock(&memory->regions.lock);
     if (region->vouched)
         memory_invalidate(memory, region->node.range);
-    holdings_drop(&region->holdings);
+    holdings_drop(region);
 }
 
 struct registration {
@@ -257,15 +257,14 @@ static void register_start(struct future *future)
     if (!request->region) {
         *request->result = NULL;
         future_end(future, -ENOMEM, "no memory for its record, or 4,194,304 regions exist already");
-    } else if (holdings_take(&request->region->holdings, loop, request->data, request->length,
-                             register_finish, future)) {
+    } else if (holdings_take(request->region, register_finish, future)) {
         register_finish(future);
     }
 }
 
 static int register_cancel(struct future *future)
 {
-    if (holdings_cancel(registration_of(future)->region->holdings))
+    if (holdings_cancel(registration_of(future)->region))
         register_finish(future);
     return 0;
 }
@@ -340,6 +339,14 @@ static void finish_if_unused(struct timer *retry)
         future_end(future, 0, NULL);
 }
 
+static void on_shut(struct future *future)
+{
+    struct revocation *revocation = revocation_of(future);
+
+    withdraw(revocation->region);
+    finish_if_unused(&revocation->retry);
+}
+
 static void deregister_start(struct future *future)
 {
     struct revocation *revocation = revocation_of(future);
@@ -355,13 +362,13 @@ static void deregister_start(struct future *future)
         return;
     }
     full_fence(); /* pairs with guard_enter */
-    withdraw(region);
-    finish_if_unused(&revocation->retry);
+    if (holdings_shut(region, on_shut, future))
+        on_shut(future);
 }
 
 static const struct operation deregister_operation = {
     .name = "deregistration",
-    .waits_for = "a peer to finish the chunk that it is copying",
+    .waits_for = "a peer to finish the chunk that it is copying, or an RDMA device to let go",
     .start = deregister_start,
 };
 

@@ -29,9 +29,9 @@ struct leat_region {
     struct window window; /* closed, unless its holdings open it */
     struct memory *memory;
     struct leat_region *next_free;
-    struct range_node node;   /* in one of the two trees, unless it is empty */
-    struct holding *holdings; /* see holding.h */
-    bool vouched;             /* some cached pin lasts only as long as this region */
+    struct range_node node;    /* in one of the two trees, unless it is empty */
+    struct holdings *holdings; /* see holding.h */
+    bool vouched;              /* some cached pin lasts only as long as this region */
 };
 
 /* An in-use word that deregistration must look at. */
@@ -48,6 +48,7 @@ enum { REGIONS_PER_CHUNK = 2048, REGION_CHUNKS = 2048 };
 struct regions {
     pthread_mutex_t lock;
     uint64_t generation;
+    _Atomic uint64_t window_space; /* how much of it windows have had */
     struct list guards;
     struct range_tree migratable, stationary; /* the live ones */
     struct leat_region *first_free, *last_free;

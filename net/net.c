@@ -47,6 +47,12 @@ int net_add_transport(struct net *net, const struct transport_ops *ops, struct t
     return status;
 }
 
+void net_drop_transport(struct net *net, const struct transport_ops *ops)
+{
+    if (net->transport_count && net->transports[net->transport_count - 1]->ops == ops)
+        ops->close(net->transports[--net->transport_count]);
+}
+
 void net_join(struct net *net)
 {
     const struct job *job = net->station.job;

@@ -60,6 +60,9 @@ int net_open(leat_loop *loop, const struct job *job);
 /* The best transport comes first. */
 int net_add_transport(struct net *net, const struct transport_ops *ops, struct transport **added);
 
+/* Closes the last that was added, if it is that one. It must have no link. */
+void net_drop_transport(struct net *net, const struct transport_ops *ops);
+
 /* Once the job is known in full. */
 void net_join(struct net *net);
 

@@ -49,6 +49,18 @@
     X(NET_BYTES_HELPED, "net.bytes_helped")                 \
     X(SHM_DOORBELLS, "shm.doorbells")                       \
     X(SHM_RINGS_RETIRED, "shm.rings_retired")               \
+    X(VERBS_CONTROL_PACKETS, "verbs.control_packets")       \
+    X(VERBS_EAGER_PACKETS, "verbs.eager_packets")           \
+    X(VERBS_CREDIT_PACKETS, "verbs.credit_packets")         \
+    X(VERBS_POSTS, "verbs.posts")                           \
+    X(VERBS_REORDERED, "verbs.reordered")                   \
+    X(VERBS_PROBES, "verbs.probes")                         \
+    X(VERBS_QUEUE_PAIRS, "verbs.queue_pairs")               \
+    X(VERBS_REPOSTS, "verbs.reposts")                       \
+    X(VERBS_BYTES_RAIL0, "verbs.bytes_rail0")               \
+    X(VERBS_BYTES_RAIL1, "verbs.bytes_rail1")               \
+    X(VERBS_BYTES_RAIL2, "verbs.bytes_rail2")               \
+    X(VERBS_BYTES_RAIL3, "verbs.bytes_rail3")               \
     X(TCP_DIALS, "tcp.dials")                               \
     X(TCP_STRANGERS, "tcp.strangers")                       \
     X(TCP_WRITES, "tcp.writes")                             \

@@ -68,19 +68,31 @@ bool interface_list_is_valid(const char *list)
     return true;
 }
 
-int interface_list_place(const char *list, const char *name, const struct ip *ip)
+static bool matches(const struct item *item, const char *name, const struct ip *ip)
 {
-    int includes = 0, place = -1;
+    return item->subnet.size ? ip_in_subnet(ip, &item->subnet)
+                             : fnmatch(item->pattern, name, 0) == 0;
+}
+
+bool interface_list_excludes(const char *list, const char *name, const struct ip *ip)
+{
     struct item item;
 
-    while (list && take_item(&list, &item)) {
-        bool matches =
-            item.subnet.size ? ip_in_subnet(ip, &item.subnet) : fnmatch(item.pattern, name, 0) == 0;
-        if (matches && item.excludes)
-            return -1;
-        if (matches && place < 0)
-            place = includes;
-        includes += !item.excludes;
-    }
-    return includes ? place : 0;
+    while (list && take_item(&list, &item))
+        if (item.excludes && matches(&item, name, ip))
+            return true;
+    return false;
+}
+
+int interface_list_place(const char *list, const char *name, const struct ip *ip)
+{
+    int includes = 0;
+    struct item item;
+
+    if (interface_list_excludes(list, name, ip))
+        return -1;
+    for (; list && take_item(&list, &item); includes += !item.excludes)
+        if (matches(&item, name, ip))
+            return includes;
+    return includes ? -1 : 0;
 }

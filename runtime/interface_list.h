@@ -21,4 +21,7 @@ bool interface_list_is_valid(const char *list);
  * excludes includes all the rest. */
 int interface_list_place(const char *list, const char *name, const struct ip *ip);
 
+/* Whether an item that starts with ^ matches. */
+bool interface_list_excludes(const char *list, const char *name, const struct ip *ip);
+
 #endif

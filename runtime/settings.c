@@ -104,6 +104,31 @@ const struct setting setting_table[] = {
      "The addresses by which other hosts reach this one, best first: eth0, ib*, 10.1.0.0/16 or "
      "::/0. "
      "One that starts with ^ is left out."},
+    {"LEAT_VERBS_DEVICES", SETTING_INTERFACES, FIELD(verbs_devices), "*", NULL, NULL, NULL,
+     "The RDMA devices, ports or RoCE subnets that may be used, best first: mlx5_0, mlx5_*:1 or "
+     "10.1.0.0/16. One that starts with ^ is left out."},
+    {"LEAT_VERBS_RAILS", SETTING_COUNT, FIELD(verbs_rails), "2", "1", "4", NULL,
+     "How many of those ports a rank uses. Among equals it takes the nearest, and then the "
+     "fastest."},
+    {"LEAT_VERBS_STRIPE_MIN", SETTING_SIZE, FIELD(verbs_stripe_min), "256K", "8K", "1T", NULL,
+     "The shortest transfer that is spread over the rails."},
+    {"LEAT_VERBS_CONTROL_SIZE", SETTING_SIZE, FIELD(verbs_control.size), "224", "192", "1K", NULL,
+     "The payload of a control buffer, which takes short messages and the protocols' own frames."},
+    {"LEAT_VERBS_CONTROL_MIN", SETTING_COUNT, FIELD(verbs_control.least), "256", "1", "8K", NULL,
+     "The fewest control buffers that a loop keeps posted on a rail."},
+    {"LEAT_VERBS_CONTROL_MAX", SETTING_COUNT, FIELD(verbs_control.most), "2048", "1", "8K", NULL,
+     "The most. With 16 for each peer in use, no packet has to be sent again for want of one."},
+    {"LEAT_VERBS_EAGER_SIZE", SETTING_SIZE, FIELD(verbs_eager.size), "8K", "1K", "32K", NULL,
+     "The payload of an eager buffer. A longer message takes several."},
+    {"LEAT_VERBS_EAGER_MIN", SETTING_COUNT, FIELD(verbs_eager.least), "64", "1", "16K", NULL,
+     "The fewest eager buffers that a loop keeps posted on a rail."},
+    {"LEAT_VERBS_EAGER_MAX", SETTING_COUNT, FIELD(verbs_eager.most), "128", "1", "16K", NULL,
+     "The most. With 64K of them for each peer in use, no packet has to be sent again for want of "
+     "one."},
+    {"LEAT_VERBS_SERVICE_LEVEL", SETTING_COUNT, FIELD(verbs_service_level), "0", "0", "15", NULL,
+     "The InfiniBand service level, or with RoCE the VLAN priority."},
+    {"LEAT_VERBS_TRAFFIC_CLASS", SETTING_COUNT, FIELD(verbs_traffic_class), "0", "0", "255", NULL,
+     "The traffic class of RoCE packets: the DSCP value times four."},
     {"LEAT_PEER_TIMEOUT", SETTING_TIME, FIELD(peer_timeout), "30s", "2s", "600s", NULL,
      "How long a peer's host may be silent before the peer counts as lost. Its kernel answers, so "
      "a "
@@ -228,6 +253,15 @@ static int settle_heap_tier(struct settings *settings, int tier, const char *con
     return 0;
 }
 
+static int check_pool(const struct settings *settings, const struct pool_settings *pool,
+                      const char *const *overrides)
+{
+    if (pool->least <= pool->most)
+        return 0;
+    return conflict(setting_of(settings, &pool->least), setting_of(settings, &pool->most),
+                    overrides);
+}
+
 int settings_load(struct settings *settings, const char *const *overrides)
 {
     *settings = (struct settings){.log_level = LOG_WARN};
@@ -241,6 +275,9 @@ int settings_load(struct settings *settings, const char *const *overrides)
         if (status < 0)
             return status;
     }
+    if (check_pool(settings, &settings->verbs_control, overrides) < 0 ||
+        check_pool(settings, &settings->verbs_eager, overrides) < 0)
+        return -EINVAL;
     settings->transports |= TRANSPORT_SELF;
 
     for (char **entry = environ; entry && *entry; entry++)

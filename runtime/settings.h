@@ -17,6 +17,11 @@ enum { SETTING_TEXT_SIZE = 512 };
 /* Pool segments are aligned to this, in memory and in their file, and sized in its multiples. */
 enum { SEGMENT_UNIT = 64 * 1024 };
 
+/* A pool of receive buffers for verbs. */
+struct pool_settings {
+    uint64_t size, least, most;
+};
+
 struct settings {
     uint64_t log_level;
     uint64_t transports;
@@ -46,6 +51,10 @@ struct settings {
     uint64_t stall_warning;
     uint64_t trace_limit;
     char trace[SETTING_TEXT_SIZE];
+    struct pool_settings verbs_control, verbs_eager;
+    uint64_t verbs_rails, verbs_stripe_min;
+    uint64_t verbs_service_level, verbs_traffic_class;
+    char verbs_devices[SETTING_TEXT_SIZE];
     char tcp_interfaces[SETTING_TEXT_SIZE];
 };
 

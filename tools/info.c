@@ -12,6 +12,8 @@
 #include "gpu/gpu.h"
 #include "net/ip/interfaces.h"
 #include "net/ip/socket.h"
+#include "net/net.h"
+#include "net/verbs/verbs.h"
 #include "runtime/uring.h"
 #include "tools/info_registration.h"
 #include "world/cores.h"
@@ -42,6 +44,22 @@ static void print_transport(const char *name, unsigned bit, const leat_world *wo
         row(name, "unavailable", "left out of LEAT_TRANSPORTS");
     else
         row(name, "available", purpose);
+}
+
+static void print_verbs(leat_world *world)
+{
+    bool allowed = world->job.self.identity.transports & TRANSPORT_VERBS;
+    struct transport *transport;
+
+    if (allowed && (verbs_open_rails(&world->memory) < 0 ||
+                    net_add_transport(world->loops[0]->net, &verbs_transport, &transport) < 0)) {
+        row("verbs", "unavailable", leat_last_error());
+        return;
+    }
+    print_transport("verbs", TRANSPORT_VERBS, world, "between hosts, by RDMA");
+    if (allowed)
+        printf("Rails for verbs, best first\n");
+    verbs_describe_rails(&world->memory, row);
 }
 
 static bool is_offered(const struct contact *contact, const struct ip *ip)
@@ -175,8 +193,11 @@ static void print_machine(void)
     }
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         printf("  %-18s%llu\n", "descriptor limit", (unsigned long long)files.rlim_cur);
-    row("a loop takes", "4 descriptors; with tcp, 3 more on io_uring or 6 on libuv", "");
-    row("a peer takes", "2 over shm, 1 over tcp", "");
+    row("a loop takes",
+        "4 descriptors; with tcp, 3 more on io_uring or 6 on libuv; with verbs, 2 more and 1 a "
+        "rail",
+        "");
+    row("a peer takes", "2 over shm, 1 over tcp or verbs", "");
 }
 
 static int fail(void)
@@ -226,7 +247,7 @@ static int print_report(void)
     print_transport("self", TRANSPORT_SELF, world, "from a loop to itself");
     print_transport("shm", TRANSPORT_SHM, world, "between loops on one host");
     print_transport("tcp", TRANSPORT_TCP, world, "between hosts");
-    print_transport("verbs", TRANSPORT_VERBS, world, "between hosts, by RDMA");
+    print_verbs(world);
     print_addresses(world->settings.tcp_interfaces);
     printf("Memory kinds\n");
     row("host", "available", "");

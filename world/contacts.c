@@ -1,12 +1,14 @@
 /* Contacts are gathered in slots of the longest length, and kept at the length that each has. */
 #include "world/contacts.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "net/ip/contact.h"
 #include "net/net.h"
 #include "net/tcp/tcp.h"
+#include "net/verbs/verbs.h"
 #include "runtime/error.h"
 #include "world/card.h"
 
@@ -37,10 +39,42 @@ static int open_section(leat_world *world, const struct transport_ops *ops,
     return 0;
 }
 
-int contacts_open(leat_world *world)
+static int open_verbs(leat_world *world)
 {
+    int status = verbs_open_rails(&world->memory);
+
+    if (status < 0 || (status = open_section(world, &verbs_transport, verbs_advertise)) == 0)
+        return status;
+    for (int index = 0; index < world->job.loops; index++)
+        net_drop_transport(world->loops[index]->net, &verbs_transport);
+    verbs_retire_rails(&world->memory);
+    memset(world->own_contact, 0, sizeof world->own_contact);
+    return status;
+}
+
+/* A host without RDMA is nothing to speak of, but one whose devices cannot be used is. */
+static int do_without_verbs(leat_world *world, int status, bool has_tcp)
+{
+    char cause[ERROR_TEXT_SIZE];
+
+    snprintf(cause, sizeof cause, "%s", leat_last_error());
+    if (!has_tcp)
+        return error_set(status, "LEAT_TRANSPORTS asks for verbs without tcp, but %s", cause);
+    log_write(&world->loops[0]->log, status == -ENODEV ? LOG_DEBUG : LOG_WARN,
+              "using tcp in place of verbs: %s", cause);
+    return 0;
+}
+
+int contacts_open(leat_world *world, uint64_t transports)
+{
+    int status = 0;
+
     world->job.self.contact = world->own_contact;
-    return open_section(world, &tcp_transport, tcp_advertise);
+    if (transports & TRANSPORT_VERBS && (status = open_verbs(world)) < 0)
+        status = do_without_verbs(world, status, transports & TRANSPORT_TCP);
+    if (status == 0 && transports & TRANSPORT_TCP)
+        status = open_section(world, &tcp_transport, tcp_advertise);
+    return status;
 }
 
 /* The first rank that does not have the transport, or -1. */
@@ -82,11 +116,11 @@ static int keep(leat_world *world, size_t each)
 
 static int gather(leat_world *world, const struct bootstrap *bootstrap)
 {
-    size_t each = sizeof(struct slot) + SECTION_HEAD + contact_longest(world->job.loops);
+    size_t each = sizeof(struct slot) + 2 * (SECTION_HEAD + 1 + contact_longest(world->job.loops));
     struct {
         struct slot slot;
         uint8_t contact[MAX_CONTACT_LENGTH];
-    } mine = {.slot.status = contacts_open(world)};
+    } mine = {.slot.status = contacts_open(world, world->job.self.identity.transports)};
 
     mine.slot.length = (uint32_t)world->job.self.contact_length;
     memcpy(mine.contact, world->own_contact, mine.slot.length);
@@ -105,7 +139,7 @@ int contacts_exchange(leat_world *world, const struct bootstrap *bootstrap)
 
     if (job->one_host && (no_shm < 0 || (job->ranks == 1 && job->loops == 1)))
         return 0;
-    if (no_tcp < 0)
+    if (no_tcp < 0 || first_without(job, TRANSPORT_VERBS) < 0)
         return gather(world, bootstrap);
     if (job->one_host)
         return error_set(-EHOSTUNREACH,

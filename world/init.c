@@ -1,8 +1,8 @@
 /* leat_init. Each rank first builds its own part, listeners included, and then takes part in an
  * allgather even if that failed. So no rank waits for one that has given up, and afterwards a
- * refused connection can only mean a death. That allgather shows whether the job needs TCP, and on
- * which interfaces; if it does, the same is done once more. Under PMIx, publishing takes the place
- * of both. */
+ * refused connection can only mean a death. That allgather shows whether the job needs a network,
+ * and on which interfaces; if it does, the same is done once more. Under PMIx, publishing takes the
+ * place of both. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,8 +56,8 @@ static int open_loop(leat_world *world, int index)
         return error_set(-ENOMEM, "no memory for a pool");
     status = net_open(loop, &world->job);
 
-    /* TCP comes later, if the job needs it. */
-    uint64_t wanted = world->job.self.identity.transports & ~(uint64_t)TRANSPORT_TCP;
+    /* The network comes later, if the job needs it. */
+    uint64_t wanted = world->job.self.identity.transports & ~(uint64_t)NETWORK_TRANSPORTS;
     struct transport *transport;
     for (const struct transport_ops *const *ops = world_transports; status == 0 && *ops; ops++)
         if ((*ops)->bit & wanted)

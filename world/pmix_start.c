@@ -21,12 +21,16 @@ static int complete_job(leat_world *world, const struct seat *seat, const struct
     world->local_rank = seat->placement.local_rank;
     world->memory.key_salt = seat->salt;
 
-    /* Whether a peer on this host has shm is not known yet, so TCP opens in any case. */
-    if (card->identity.transports & TRANSPORT_TCP)
-        status = contacts_open(world);
+    /* Whether a peer on this host has shm is not known yet, so one of the others opens anyway. */
+    uint64_t allowed = card->identity.transports, wanted = allowed & NETWORK_TRANSPORTS;
+    if (job->one_host && allowed & TRANSPORT_SHM && allowed & TRANSPORT_TCP)
+        wanted = TRANSPORT_TCP;
+    if (wanted)
+        status = contacts_open(world, wanted);
     else if (!job->one_host)
-        status = error_set(-EHOSTUNREACH,
-                           "the ranks are on different hosts, and LEAT_TRANSPORTS leaves out tcp");
+        status = error_set(
+            -EHOSTUNREACH,
+            "the ranks are on different hosts, and LEAT_TRANSPORTS leaves out tcp and verbs");
     if (status < 0)
         return status;
     return pmix_directory_open(&job->directory, seat->key, card, &world->loops[0]->log);

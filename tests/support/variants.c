@@ -37,6 +37,11 @@ static const struct variant {
      .cramped = true,
      .settings = {"LEAT_TRANSPORTS=tcp", "LEAT_IO=uv", "LEAT_UNEXPECTED_LIMIT=4K",
                   "LEAT_ANNOUNCE_LIMIT=2K", "LEAT_SPIN=0"}},
+    /* On real devices; see tests/net/verbs/. */
+    {.name = "verbs",
+     .layout = AS_PROCESSES,
+     .on_request = true,
+     .settings = {"LEAT_TRANSPORTS=verbs"}},
 #ifdef VERBS_DOUBLE
     {.name = "verbs-double",
      .layout = AS_PROCESSES,
