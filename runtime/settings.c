@@ -82,7 +82,7 @@ const struct setting setting_table[] = {
      "How much of a long transfer is copied in one round of the loop."},
     {"LEAT_SENDER_HELP", SETTING_SWITCH, FIELD(sender_help), "on", NULL, NULL, NULL,
      "Whether a sender that is polling copies chunks of its own long messages."},
-    {"LEAT_SINGLE_COPY_BLOCK", SETTING_SIZE, FIELD(single_copy_block), "0", "0", "1G", NULL,
+    {"LEAT_SINGLE_COPY_BLOCK", SETTING_SIZE, FIELD(single_copy_block), "64", "0", "1G", NULL,
      "The shortest blocks of a layout that a receiver on this host copies from where they lie. The "
      "sender packs shorter ones."},
     {"LEAT_SHM_DIRECT", SETTING_CHOICE, FIELD(shm_direct), "all", NULL, NULL, "none,pool,all",

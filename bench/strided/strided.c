@@ -38,19 +38,26 @@ static struct cube cube_of(const struct trial *trial)
     return cube;
 }
 
-/* A cell's value names its place and its message, and is the same in each face that has it. */
+/* A cell's value names its place and its step. */
 static double value_of(const struct cube *cube, const double *cell, uint64_t serial)
 {
-    return (double)(int)(cell - cube->cells) + (double)serial * 0x1p25;
+    return (double)(int)(cell - cube->cells) + (double)(int)serial * 0x1p25;
 }
 
-static void write_face(const struct cube *cube, const struct slab *face, uint64_t serial)
+/* In one sweep, as a solver would. */
+static void write_faces(const struct cube *cube, uint64_t serial)
 {
-    for (int z = face->from[2]; z < face->from[2] + face->counts[2]; z++) {
-        for (int y = face->from[1]; y < face->from[1] + face->counts[1]; y++) {
-            double *row = cube_at(cube, face->from[0], y, z), first = value_of(cube, row, serial);
-            for (int x = 0; x < face->counts[0]; x++)
-                row[x] = first + x;
+    int edge = cube->width - 2;
+    for (int z = 1; z <= edge; z++) {
+        for (int y = 1; y <= edge; y++) {
+            double *row = cube_at(cube, 1, y, z), first = value_of(cube, row, serial);
+            if (z == 1 || z == edge || y == 1 || y == edge) {
+                for (int x = 0; x < edge; x++)
+                    row[x] = first + x;
+            } else {
+                row[0] = first;
+                row[edge - 1] = first + (edge - 1);
+            }
         }
     }
 }
@@ -72,8 +79,7 @@ static void step(struct trial *trial, const struct cube *cube)
     int last = (cube->width - 2) * (cube->width - 2) - 1;
     int skip = trial->coverage == COVER_ENDS && last ? last : 1;
 
-    for (int side = 0; side < SIDES; side++)
-        write_face(cube, &cube->faces[side], trial->serial + (uint64_t)trial->rank);
+    write_faces(cube, trial->serial + (uint64_t)trial->rank);
     backend_exchange_step();
     for (int side = 0; side < SIDES; side++)
         for (int index = 0; index <= last; index += skip)

@@ -68,8 +68,9 @@ CONFORMANCE(layouts, any_form_reaches_any_other_by_every_protocol, .actors = 2)
                 pass_between(me, pairs[pair], pairing, lengths[i], lengths[i]);
 }
 
+/* The other tests have short blocks packed, as by default. */
 CONFORMANCE(layouts, a_long_message_goes_in_pieces_that_end_inside_blocks, .actors = 2,
-            .settings = {"LEAT_COPY_CHUNK=9001"})
+            .settings = {"LEAT_COPY_CHUNK=9001", "LEAT_SINGLE_COPY_BLOCK=0"})
 {
     for (size_t pair = 0; pair < LENGTH_OF(pairs); pair++)
         for (int pairing = 0; pairing < 4; pairing++)
@@ -310,7 +311,7 @@ JOB_TEST(layouts, strided_pool_memory_is_copied_once_with_no_pack_buffer, .actor
 }
 
 JOB_TEST(layouts, short_blocks_and_heap_memory_are_packed_once_by_the_sender, .actors = 2,
-         .settings = {"LEAT_TRANSPORTS=shm", "LEAT_SINGLE_COPY_BLOCK=264"})
+         .settings = {"LEAT_TRANSPORTS=shm"})
 {
     connect_all(me);
     check_copies(me, ROWS, DOUBLES, 3, false);
