@@ -4,7 +4,7 @@
 add_library(fake-verbs SHARED device.c events.c fabric.c memory.c post.c queues.c wire.c)
 add_library(fake-mlx5 SHARED mlx5.c)
 target_include_directories(fake-verbs PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(fake-verbs PRIVATE Threads::Threads)
+target_link_libraries(fake-verbs PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(fake-mlx5 PUBLIC fake-verbs)
 target_link_options(fake-verbs PRIVATE LINKER:-z,nodelete)
 set_target_properties(fake-verbs PROPERTIES OUTPUT_NAME ibverbs)

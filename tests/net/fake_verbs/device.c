@@ -1,7 +1,7 @@
 /* Devices, their one port each, protection domains and addresses. Every process sees the same
  * devices, on one subnet, and device N has LID N + 1. */
 #include <endian.h>
-#include <stdio.h>
+
 #include <stdlib.h>
 
 #include "tests/net/fake_verbs/fabric.h"
@@ -37,20 +37,10 @@ void ibv_free_device_list(struct ibv_device **list)
     free(list);
 }
 
-const char *ibv_get_device_name(struct ibv_device *device)
-{
-    return device->name;
-}
-
-__be64 ibv_get_device_guid(struct ibv_device *device)
-{
-    return htobe64(0xfa4e00 + (device - devices));
-}
-
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
     *device_attr = (struct ibv_device_attr){
-        .node_guid = ibv_get_device_guid(context->device),
+        .node_guid = htobe64(0xfa4e00 + (context->device - devices)),
         .max_mr_size = UINT64_MAX,
         .device_cap_flags = IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_PORT_ACTIVE_EVENT,
         .max_qp = MAX_QPS,
@@ -135,7 +125,7 @@ void fake_verbs_set_port(int device, bool up)
     leave(0);
 }
 
-union ibv_gid gid_of(int device, int index)
+static union ibv_gid gid_of(int device, int index)
 {
     if (index == 0)
         return (union ibv_gid){.raw = {0xfe, 0x80, [15] = device + 1}};
@@ -144,47 +134,26 @@ union ibv_gid gid_of(int device, int index)
     return (union ibv_gid){0};
 }
 
-int ibv_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
-{
-    REQUIRE(port_num == 1 && index >= 0 && index < GID_TABLE, "no GID %d", index);
-    *gid = gid_of((int)(context->device - devices), index);
-    return 0;
-}
-
-int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
-                      struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
-{
-    REQUIRE(!flags && entry_size == sizeof *entry, "ibv_query_gid_ex with flags or a wrong size");
-    *entry = (struct ibv_gid_entry){.gid_index = gid_index, .port_num = port_num};
-    ibv_query_gid(context, port_num, (int)gid_index, &entry->gid);
-    if (fake_verbs_model.ethernet) {
-        entry->gid_type = gid_index ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
-        entry->ndev_ifindex = LOOPBACK_INDEX;
-    }
-    return entry->gid.raw[15] ? 0 : ENODATA;
-}
-
 ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries,
                              size_t max_entries, uint32_t flags, size_t entry_size)
 {
     size_t count = 0;
 
-    for (uint32_t i = 0; i < GID_TABLE; i++) {
-        struct ibv_gid_entry entry;
-        if (_ibv_query_gid_ex(context, 1, i, &entry, flags, entry_size) != 0)
+    REQUIRE(!flags && entry_size == sizeof *entries, "a query of GIDs with flags or a wrong size");
+    for (int i = 0; i < GID_TABLE; i++) {
+        struct ibv_gid_entry entry = {
+            .gid = gid_of((int)(context->device - devices), i), .gid_index = i, .port_num = 1};
+        if (!entry.gid.raw[15])
             continue;
+        if (fake_verbs_model.ethernet) {
+            entry.gid_type = i ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
+            entry.ndev_ifindex = LOOPBACK_INDEX;
+        }
         if (count == max_entries)
             return -EINVAL;
         entries[count++] = entry;
     }
     return (ssize_t)count;
-}
-
-int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __be16 *pkey)
-{
-    REQUIRE(context && port_num == 1 && index == 0, "no partition key %d", index);
-    *pkey = 0xffff;
-    return 0;
 }
 
 int device_at(const struct context *from, const struct ibv_ah_attr *address)
@@ -219,14 +188,12 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
         .query_port = query_port,
         .advise_mr = advise_mr,
         .query_device_ex = query_device_ex,
-        .create_qp_ex = create_qp_ex,
         .sz = sizeof context->verbs,
         .context = {.device = device,
                     .ops = {.poll_cq = poll_cq,
                             .req_notify_cq = req_notify_cq,
                             .post_srq_recv = post_srq_recv,
-                            .post_send = post_send,
-                            .post_recv = post_recv},
+                            .post_send = post_send},
                     .cmd_fd = -1,
                     .async_fd = mailbox->fd,
                     .num_comp_vectors = 1,
@@ -316,14 +283,4 @@ const char *ibv_wc_status_str(enum ibv_wc_status status)
     default:
         return status ? "another error" : "success";
     }
-}
-
-const char *ibv_event_type_str(enum ibv_event_type event)
-{
-    return event == IBV_EVENT_PORT_ERR ? "port error" : "another event";
-}
-
-const char *ibv_port_state_str(enum ibv_port_state port_state)
-{
-    return port_state == IBV_PORT_ACTIVE ? "active" : "down";
 }

@@ -104,8 +104,6 @@ static struct slot *subject_of(const struct ibv_async_event *event)
 {
     if (event->event_type == IBV_EVENT_PORT_ERR || event->event_type == IBV_EVENT_PORT_ACTIVE)
         return NULL;
-    if (event->event_type == IBV_EVENT_SRQ_LIMIT_REACHED)
-        return &OWN(srq, ibv, event->element.srq)->slot;
     return &OWN(qp, ex, event->element.qp)->slot;
 }
 
@@ -186,7 +184,7 @@ static struct completion *entry_at(struct cq *cq, unsigned position)
     return &cq->entries[(cq->first + position) % (unsigned)cq->ibv.cqe];
 }
 
-void complete(int cq, struct completion completion, bool solicited)
+void complete(int cq, struct completion completion)
 {
     struct cq *queue = &fabric->cqs[cq];
     struct ibv_wc valid = completion.wc;
@@ -202,7 +200,7 @@ void complete(int cq, struct completion completion, bool solicited)
     }
     *entry_at(queue, queue->count) = completion;
     queue->count++;
-    if (queue->armed && (!queue->solicited_only || solicited || valid.status != IBV_WC_SUCCESS)) {
+    if (queue->armed) {
         queue->armed = false;
         deposit(&fabric->mailboxes[queue->mailbox],
                 (struct ibv_async_event){.element.cq = queue->handle});
@@ -219,7 +217,7 @@ static void purge(struct cq *cq, const struct qp *qp)
             *entry_at(cq, kept++) = *entry;
         } else if (!entry->of_send) {
             fabric->srqs[qp->srq].unpolled--;
-            fabric->srqs[qp->srq].leaky |= qp->ex.qp_base.srq != NULL;
+            fabric->srqs[qp->srq].leaky = true;
         }
     }
     cq->count = kept;
@@ -261,8 +259,8 @@ int req_notify_cq(struct ibv_cq *cq, int solicited_only)
     enter();
     struct cq *own = OWN(cq, ibv, cq);
     REQUIRE(own->mailbox, "ibv_req_notify_cq on a CQ with no channel");
+    REQUIRE(!solicited_only, "solicited events are not modelled");
     wire_run(PROMPT);
-    own->solicited_only = solicited_only && (!own->armed || own->solicited_only);
     own->armed = true;
     return leave(0);
 }

@@ -27,7 +27,6 @@ enum {
     MAX_SGE = 4,
     MAX_INLINE = 256,
     MAX_READS = 16,
-    PORT_MTU = 4096,
     NONE = -1,
 };
 
@@ -80,8 +79,7 @@ struct mr {
     uint64_t start; /* as requests name it */
     uint64_t bytes; /* where the first byte is in the owner */
     size_t pinned;  /* against the limit */
-    void *mapping;  /* of a device's memory, or NULL */
-    size_t mapped;
+    void *view;     /* of a GPU's memory, or NULL */
 };
 
 struct ah {
@@ -101,7 +99,7 @@ struct cq {
     struct slot slot;
     struct ibv_cq ibv, *handle;
     int mailbox;
-    bool armed, solicited_only;
+    bool armed;
     _Atomic unsigned count;
     unsigned first;
     struct completion entries[MAX_CQE];
@@ -113,11 +111,10 @@ struct receive {
     struct ibv_sge sges[MAX_SGE];
 };
 
-/* A queue pair's own receive queue is one of these too. */
 struct srq {
     struct slot slot;
-    struct ibv_srq ibv, *handle;
-    int pd, context;
+    struct ibv_srq ibv;
+    int pd;
     struct ibv_srq_attr attr;
     unsigned first, count;
     unsigned unpolled; /* taken, and still holding their slots */
@@ -132,7 +129,7 @@ struct request {
     __be32 immediate;
     uint32_t rkey, length, digest;
     uint64_t remote;
-    int ah; /* for UD and DC, with the next three */
+    int ah; /* for DC, with the next three */
     unsigned ah_lives;
     uint32_t target;
     uint64_t target_key;
@@ -142,7 +139,7 @@ struct request {
     char bytes[MAX_INLINE];
 };
 
-enum service { RC, UD, DCI, DCT };
+enum service { RC, DCI, DCT };
 
 struct qp {
     struct slot slot;
@@ -156,7 +153,7 @@ struct qp {
     int far_device; /* for RC */
     struct ibv_qp_attr attr;
     uint64_t operations, dc_key;
-    bool signals_all, building, queued;
+    bool building, queued;
     bool may_receive;   /* it has been ready to, and LAST_WQE_REACHED has not been read */
     int64_t stalled_at; /* when the next request first got no answer, or 0 */
     unsigned refusals;  /* how often it has found no receive */
@@ -225,7 +222,6 @@ int64_t now(void);
 
 /* device.c: the device that an address leads to, or NONE. */
 int device_at(const struct context *from, const struct ibv_ah_attr *address);
-union ibv_gid gid_of(int device, int index);
 
 /* memory.c: where the owner has those bytes, or 0 if the key does not allow that. */
 uint64_t translate(int pd, uint32_t key, uint64_t address, uint64_t length, unsigned access);
@@ -239,18 +235,15 @@ void mailbox_close(struct mailbox *mailbox, const char *call);
 void mailboxes_catch_up(void);
 void raise_event(int context, struct ibv_async_event event);
 void withdraw_events(int context, const void *object);
-void complete(int cq, struct completion completion, bool solicited);
+void complete(int cq, struct completion completion);
 void purge_completions(struct qp *qp);
 int poll_cq(struct ibv_cq *cq, int capacity, struct ibv_wc *wcs);
 int req_notify_cq(struct ibv_cq *cq, int solicited_only);
 
-/* queues.c */
-struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init);
-
 /* post.c */
 void offer_builders(struct qp *qp);
 int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
-int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+
 int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 /* A send's completion has been polled. */
 void retire(struct qp *qp, const struct completion *completion);

@@ -22,9 +22,8 @@ struct fake_verbs_model {
     bool no_dmabuf;      /* ibv_reg_dmabuf_mr is not supported */
     size_t locked_limit; /* bytes that may be pinned; 0 for any number */
     uint32_t max_message;
-    /* Optional: a peer-memory module. Where memory that the processor cannot reach really is, as
-     * a new descriptor to map and an offset; or -1. */
-    int (*peer_memory)(const void *data, size_t length, uint64_t *offset);
+    bool peer_memory;       /* a module lets ibv_reg_mr take the CUDA double's device memory */
+    const char *unpinnable; /* to pin this byte is a breach */
 };
 
 extern struct fake_verbs_model fake_verbs_model;
@@ -40,7 +39,7 @@ struct fake_verbs_counts {
 
 struct fake_verbs_counts fake_verbs_count(void);
 
-/* Fails one of the requests that this process's RC queue pairs and DC initiators carry out. */
+/* Fails one of the requests of this process. */
 struct fake_verbs_fault {
     enum ibv_wc_status status;
     bool rdma;     /* a read or a write; otherwise a send */

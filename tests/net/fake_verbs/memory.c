@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/gpu/double/control.h"
 #include "tests/net/fake_verbs/fabric.h"
 
 #undef ibv_reg_mr
@@ -42,13 +43,11 @@ uint64_t translate(int pd, uint32_t key, uint64_t address, uint64_t length, unsi
     return offset <= mr->ibv.length && length <= mr->ibv.length - offset ? mr->bytes + offset : 0;
 }
 
-static int map_device_memory(struct mr *draft, int fd, uint64_t offset)
+static int adopt_view(struct mr *draft, void *view)
 {
-    draft->mapped = whole_pages(offset, draft->ibv.length);
-    draft->mapping = mmap(NULL, draft->mapped, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-                          (off_t)(offset - page_offset(offset)));
-    draft->bytes = (uintptr_t)draft->mapping + page_offset(offset);
-    return draft->mapping == MAP_FAILED ? errno : 0;
+    draft->view = view;
+    draft->bytes = (uintptr_t)view;
+    return view ? 0 : EFAULT;
 }
 
 static int pin(struct mr *draft)
@@ -56,23 +55,18 @@ static int pin(struct mr *draft)
     size_t span = whole_pages(draft->bytes, draft->ibv.length);
     size_t limit = fake_verbs_model.locked_limit;
     int advice = draft->access & IBV_ACCESS_LOCAL_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-    uint64_t offset;
+    uintptr_t first = draft->bytes - page_offset(draft->bytes);
 
+    REQUIRE((uintptr_t)fake_verbs_model.unpinnable - first >= span, "a pin of migrating memory");
     if (limit && fake_verbs_count().pinned_bytes + span > limit)
         return ENOMEM;
-    if (madvise((void *)(draft->bytes - page_offset(draft->bytes)), span, advice) == 0) {
+    if (madvise((void *)first, span, advice) == 0) {
         draft->pinned = span;
         return 0;
     }
-    if (!fake_verbs_model.peer_memory)
+    if (!fake_verbs_model.peer_memory || !cuda_double())
         return EFAULT;
-
-    int fd = fake_verbs_model.peer_memory(draft->ibv.addr, draft->ibv.length, &offset);
-    if (fd < 0)
-        return EFAULT;
-    int error = map_device_memory(draft, fd, offset);
-    close(fd);
-    return error;
+    return adopt_view(draft, cuda_double()->map_device(draft->ibv.addr, draft->ibv.length));
 }
 
 static struct mr draft_of(struct ibv_pd *pd, void *address, size_t length, uint64_t start,
@@ -109,7 +103,7 @@ static struct ibv_mr *enrol(struct mr *draft, int error, bool dmabuf)
     counts->pins += mr->pinned > 0;
     counts->on_demand_regions += !!(mr->access & IBV_ACCESS_ON_DEMAND);
     counts->dmabuf_regions += dmabuf;
-    counts->peer_regions += mr->mapping && !dmabuf;
+    counts->peer_regions += mr->view && !dmabuf;
     return leave_made(&mr->ibv);
 }
 
@@ -139,24 +133,24 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t leng
 
     REQUIRE(page_offset(offset) == page_offset(iova), "a dmabuf's offset and address are askew");
     REQUIRE(!(access & IBV_ACCESS_ON_DEMAND), "a dmabuf region on demand");
-    return enrol(&draft,
-                 fake_verbs_model.no_dmabuf ? EOPNOTSUPP : map_device_memory(&draft, fd, offset),
-                 true);
+    if (fake_verbs_model.no_dmabuf || !cuda_double())
+        return enrol(&draft, EOPNOTSUPP, true);
+    return enrol(&draft, adopt_view(&draft, cuda_double()->map_dmabuf(fd, offset, length)), true);
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
     enter();
     struct mr *own = OWN(mr, ibv, mr);
-    void *mapping = own->mapping;
-    size_t mapped = own->mapped;
+    void *view = own->view;
+    size_t length = mr->length;
     counts_of(&own->slot)->regions--;
     counts_of(&own->slot)->pinned_bytes -= own->pinned;
     fabric->pds[own->pd].slot.users--;
     free_slot(&own->slot, __func__);
     leave(0);
-    if (mapping)
-        munmap(mapping, mapped);
+    if (view)
+        cuda_double()->unmap(view, length);
     return 0;
 }
 

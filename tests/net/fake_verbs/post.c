@@ -17,7 +17,7 @@ static struct request *begin(struct qp *qp, enum ibv_wr_opcode opcode, uint64_t 
     memset(request, 0, offsetof(struct request, sges));
     request->id = id;
     request->opcode = opcode;
-    request->flags = flags | (qp->signals_all ? IBV_SEND_SIGNALED : 0);
+    request->flags = flags;
     return request;
 }
 
@@ -79,8 +79,6 @@ static void ring_doorbell(struct qp *qp)
     for (; qp->posted != qp->built; qp->posted++) {
         struct request *request = request_at(qp, qp->posted);
         REQUIRE(qp->service == RC || request->ah, "a request without its address");
-        REQUIRE(qp->service != UD || (!is_rdma(request) && request->length <= PORT_MTU),
-                "UD carries only sends, of up to the MTU");
         REQUIRE(request->opcode != IBV_WR_RDMA_READ || qp->attr.max_rd_atomic,
                 "a read where max_rd_atomic is 0");
         request->digest = inspect(qp, request, "when it is posted");
@@ -102,15 +100,13 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **ba
 {
     enter();
     struct qp *own = OWN(qp, ex, qp);
-    REQUIRE(bad && !own->building && (own->service == RC || own->service == UD),
+    REQUIRE(bad && !own->building && own->service == RC,
             "ibv_post_send needs bad_wr, and is not for DC or inside ibv_wr_start");
     for (; wr; wr = wr->next) {
         struct request *request = begin(own, wr->opcode, wr->wr_id, wr->send_flags);
         request->immediate = wr->imm_data;
         request->remote = wr->wr.rdma.remote_addr;
         request->rkey = wr->wr.rdma.rkey;
-        if (own->service == UD)
-            set_address(own, request, wr->wr.ud.ah, wr->wr.ud.remote_qpn, wr->wr.ud.remote_qkey);
         REQUIRE(wr->num_sge <= (int)own->attr.cap.max_send_sge, "too many scatter entries");
         for (const struct ibv_sge *sge = wr->sg_list; sge != wr->sg_list + wr->num_sge; sge++) {
             if (wr->send_flags & IBV_SEND_INLINE)
@@ -295,17 +291,5 @@ int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_w
     REQUIRE(!own->leaky, "an SRQ is used on after a queue pair was reset or destroyed without its "
                          "LAST_WQE_REACHED and a drain, which loses receives");
     add_receives(own, wr);
-    return leave(0);
-}
-
-int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
-{
-    enter();
-    struct qp *own = OWN(qp, ex, qp);
-    REQUIRE(bad && own->srq && !qp->srq && own->state != IBV_QPS_RESET,
-            "a receive for a queue pair that is reset, or has no queue of its own");
-    add_receives(&fabric->srqs[own->srq], wr);
-    if (own->state == IBV_QPS_ERR)
-        wire_break(own);
     return leave(0);
 }

@@ -17,55 +17,33 @@ static const struct step {
             [IBV_QPS_RTR] = {TARGET | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC,
                              IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX},
             [IBV_QPS_RTS] = {RETRIES | IBV_QP_SQ_PSN, IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER}},
-    [UD] = {[IBV_QPS_INIT] = {PLACE | IBV_QP_QKEY, 0},
-            [IBV_QPS_RTR] = {0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY},
-            [IBV_QPS_RTS] = {IBV_QP_SQ_PSN, IBV_QP_QKEY}},
     [DCI] = {[IBV_QPS_INIT] = {PLACE, 0},
              [IBV_QPS_RTR] = {IBV_QP_PATH_MTU, IBV_QP_PKEY_INDEX | IBV_QP_AV},
              [IBV_QPS_RTS] = {RETRIES | IBV_QP_SQ_PSN, IBV_QP_MIN_RNR_TIMER}},
     [DCT] = {[IBV_QPS_INIT] = {PLACE | IBV_QP_ACCESS_FLAGS, 0}, [IBV_QPS_RTR] = {TARGET, 0}},
 };
 
-static const char *const service_names[] = {"RC queue pair", "UD queue pair", "DC initiator",
-                                            "DC target"};
-
-static struct srq *make_receive_queue(struct ibv_pd *pd, struct ibv_srq_attr attr)
-{
-    struct srq *srq = TAKE(srqs);
-
-    REQUIRE(attr.max_wr <= MAX_RECEIVES && attr.max_sge <= MAX_SGE, "too large a receive queue");
-    srq->ibv = (struct ibv_srq){.context = pd->context, .pd = pd};
-    srq->pd = INDEX_IN(pds, OWN(pd, ibv, pd));
-    srq->context = INDEX_IN(contexts, OWN(context, verbs.context, pd->context));
-    srq->handle = &srq->ibv;
-    srq->attr = (struct ibv_srq_attr){.max_wr = attr.max_wr, .max_sge = attr.max_sge};
-    srq->first = srq->count = srq->unpolled = 0;
-    srq->leaky = false;
-    return srq;
-}
+static const char *const service_names[] = {"RC queue pair", "DC initiator", "DC target"};
 
 struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *srq_init_attr)
 {
     enter();
-    REQUIRE(srq_init_attr->attr.max_wr, "an SRQ with no room");
+    struct ibv_srq_attr attr = srq_init_attr->attr;
+    REQUIRE(attr.max_wr && attr.max_wr <= MAX_RECEIVES && attr.max_sge <= MAX_SGE,
+            "an SRQ of %u entries", attr.max_wr);
     int error = refusal(__func__);
     if (error)
         return leave_with(error);
 
-    struct srq *srq = make_receive_queue(pd, srq_init_attr->attr);
-    srq->ibv.srq_context = srq_init_attr->srq_context;
+    struct srq *srq = TAKE(srqs);
+    srq->ibv = (struct ibv_srq){
+        .context = pd->context, .srq_context = srq_init_attr->srq_context, .pd = pd};
+    srq->pd = INDEX_IN(pds, OWN(pd, ibv, pd));
+    srq->attr = attr;
+    srq->first = srq->count = srq->unpolled = 0;
+    srq->leaky = false;
     fabric->pds[srq->pd].slot.users++;
     return leave_made(&srq->ibv);
-}
-
-int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *srq_attr, int srq_attr_mask)
-{
-    enter();
-    struct srq *own = OWN(srq, ibv, srq);
-    REQUIRE(srq_attr_mask == IBV_SRQ_LIMIT && srq_attr->srq_limit <= own->attr.max_wr,
-            "an SRQ cannot be resized, or have a limit above its size");
-    own->attr.srq_limit = srq_attr->srq_limit;
-    return leave(0);
 }
 
 int ibv_destroy_srq(struct ibv_srq *srq)
@@ -73,7 +51,6 @@ int ibv_destroy_srq(struct ibv_srq *srq)
     enter();
     struct srq *own = OWN(srq, ibv, srq);
     free_slot(&own->slot, __func__);
-    withdraw_events(own->context, srq);
     fabric->pds[own->pd].slot.users--;
     return leave(0);
 }
@@ -99,6 +76,7 @@ static void check_creation(const struct ibv_qp_init_attr_ex *init, enum service 
     REQUIRE(cap->max_send_wr <= MAX_SENDS && cap->max_send_sge <= MAX_SGE,
             "too large a send queue");
     REQUIRE(service != DCT || (init->srq && !builds), "a DC target needs an SRQ, and cannot send");
+    REQUIRE(!init->sq_sig_all, "sq_sig_all is not modelled");
     REQUIRE(service != DCI || (builds && !cap->max_recv_wr),
             "a DC initiator needs send_ops_flags, and cannot receive");
 }
@@ -132,13 +110,7 @@ static struct ibv_qp *create(struct ibv_qp_init_attr_ex *init, enum service serv
     qp->receive_cq = INDEX_IN(cqs, OWN(cq, ibv, init->recv_cq));
     if (init->srq)
         qp->srq = INDEX_IN(srqs, OWN(srq, ibv, init->srq));
-    else if (init->cap.max_recv_wr)
-        qp->srq = INDEX_IN(
-            srqs,
-            make_receive_queue(init->pd, (struct ibv_srq_attr){.max_wr = init->cap.max_recv_wr,
-                                                               .max_sge = init->cap.max_recv_sge}));
     qp->attr.cap = init->cap;
-    qp->signals_all = init->sq_sig_all;
     qp->dc_key = dc_key;
     if (init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
         qp->operations = init->send_ops_flags;
@@ -149,19 +121,13 @@ static struct ibv_qp *create(struct ibv_qp_init_attr_ex *init, enum service serv
     return leave_made(&qp->ex.qp_base);
 }
 
-struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
-{
-    REQUIRE(context && (init->qp_type == IBV_QPT_RC || init->qp_type == IBV_QPT_UD),
-            "queue pairs of type %d are not modelled", init->qp_type);
-    return create(init, init->qp_type == IBV_QPT_RC ? RC : UD, 0, "ibv_create_qp");
-}
-
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
     struct ibv_qp_init_attr_ex init = {.comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd};
 
     memcpy(&init, qp_init_attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
-    return create_qp_ex(pd->context, &init);
+    REQUIRE(init.qp_type == IBV_QPT_RC, "queue pairs of type %d are not modelled", init.qp_type);
+    return create(&init, RC, 0, __func__);
 }
 
 struct ibv_qp *fake_verbs_create_dc(struct ibv_qp_init_attr_ex *init,
@@ -188,10 +154,7 @@ static void empty(struct qp *qp)
     purge_completions(qp);
     qp->retired = qp->done = qp->posted = qp->built = qp->refusals = 0;
     qp->stalled_at = 0;
-    if (qp->ex.qp_base.srq)
-        fabric->srqs[qp->srq].leaky |= qp->may_receive;
-    else
-        fabric->srqs[qp->srq].count = 0;
+    fabric->srqs[qp->srq].leaky |= qp->may_receive;
     qp->may_receive = false;
 }
 
@@ -205,7 +168,6 @@ static void take_attributes(struct qp *qp, const struct ibv_qp_attr *attr, int m
     TAKE_IF(IBV_QP_ACCESS_FLAGS, qp_access_flags, IBV_ACCESS_MW_BIND - 1)
     TAKE_IF(IBV_QP_PKEY_INDEX, pkey_index, 0)
     TAKE_IF(IBV_QP_PORT, port_num, 1)
-    TAKE_IF(IBV_QP_QKEY, qkey, INT32_MAX)
     TAKE_IF(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_4096)
     TAKE_IF(IBV_QP_DEST_QPN, dest_qp_num, PSN_MASK)
     TAKE_IF(IBV_QP_RQ_PSN, rq_psn, PSN_MASK)
@@ -270,18 +232,6 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
     return leave(0);
 }
 
-int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask,
-                 struct ibv_qp_init_attr *init_attr)
-{
-    enter();
-    struct qp *own = OWN(qp, ex, qp);
-    REQUIRE(attr_mask, "ibv_query_qp for nothing");
-    *attr = own->attr;
-    attr->qp_state = attr->cur_qp_state = own->state;
-    *init_attr = (struct ibv_qp_init_attr){.cap = attr->cap, .qp_type = qp->qp_type};
-    return leave(0);
-}
-
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
     enter();
@@ -289,8 +239,6 @@ int ibv_destroy_qp(struct ibv_qp *qp)
     empty(own);
     withdraw_events(own->context, qp);
     count_uses(own, -1);
-    if (!qp->srq)
-        fabric->srqs[own->srq].slot.owner = 0;
     free_slot(&own->slot, __func__);
     return leave(0);
 }

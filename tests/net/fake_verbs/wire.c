@@ -8,7 +8,7 @@
 /* Besides a completion's status. */
 enum { STALLED = -1 };
 /* What will never answer is given up sooner than the queue pair's timeout says. */
-enum { BRIEF_NS = 2000000, TIMEOUT_UNIT_NS = 4096, FOR_EVER = 7, GRH = sizeof(struct ibv_grh) };
+enum { BRIEF_NS = 2000000, TIMEOUT_UNIT_NS = 4096, FOR_EVER = 7 };
 
 /* Bytes in some process. */
 struct extent {
@@ -53,25 +53,23 @@ static bool copy(const struct extent *to, const struct extent *from, size_t leng
 static void check_paging(const struct qp *qp, uint32_t key)
 {
     REQUIRE(!(mr_with(key)->access & IBV_ACCESS_ON_DEMAND) || qp->service == RC ||
-                (qp->service != UD && !fake_verbs_model.no_dc_paging),
+                !fake_verbs_model.no_dc_paging,
             "on-demand paging on a transport that lacks it");
 }
 
-/* Leaves out the first `skip` bytes. Returns the length of the rest. */
+/* Returns the length. */
 static size_t gather(struct extent *extent, const struct qp *qp, int pd, const struct ibv_sge *sges,
-                     int count, size_t skip)
+                     int count)
 {
     size_t length = 0;
 
     *extent = (struct extent){.process = qp->slot.owner, .count = count};
     for (int i = 0; i < count; i++) {
         uint64_t bytes = translate(pd, sges[i].lkey, sges[i].addr, sges[i].length, 0);
-        size_t skipped = skip < sges[i].length ? skip : sges[i].length;
         REQUIRE(bytes, "a buffer was deregistered while its request was outstanding");
         check_paging(qp, sges[i].lkey);
-        extent->parts[i] = (struct iovec){(void *)(bytes + skipped), sges[i].length - skipped};
-        length += sges[i].length - skipped;
-        skip -= skipped;
+        extent->parts[i] = (struct iovec){(void *)bytes, sges[i].length};
+        length += sges[i].length;
     }
     return length;
 }
@@ -81,7 +79,7 @@ static struct extent local_side(const struct qp *qp, struct request *request)
     struct extent extent = {self, 1, {{request->bytes, request->length}}};
 
     if (request->sge_count)
-        gather(&extent, qp, qp->pd, request->sges, request->sge_count, 0);
+        gather(&extent, qp, qp->pd, request->sges, request->sge_count);
     return extent;
 }
 
@@ -103,10 +101,10 @@ static void finish_request(struct qp *qp, enum ibv_wc_status status)
     qp->done++;
     qp->stalled_at = qp->refusals = 0;
     if (status != IBV_WC_SUCCESS || request->flags & IBV_SEND_SIGNALED)
-        complete(qp->send_cq, completion, false);
+        complete(qp->send_cq, completion);
 }
 
-static void finish_receive(struct qp *qp, struct ibv_wc wc, bool solicited)
+static void finish_receive(struct qp *qp, struct ibv_wc wc)
 {
     struct srq *srq = &fabric->srqs[qp->srq];
 
@@ -115,13 +113,7 @@ static void finish_receive(struct qp *qp, struct ibv_wc wc, bool solicited)
     srq->first = (srq->first + 1) % srq->attr.max_wr;
     srq->count--;
     srq->unpolled++;
-    complete(qp->receive_cq, (struct completion){.wc = wc, .qp = INDEX_IN(qps, qp)}, solicited);
-    if (srq->count < srq->attr.srq_limit) {
-        srq->attr.srq_limit = 0;
-        raise_event(srq->context,
-                    (struct ibv_async_event){.element.srq = srq->handle,
-                                             .event_type = IBV_EVENT_SRQ_LIMIT_REACHED});
-    }
+    complete(qp->receive_cq, (struct completion){.wc = wc, .qp = INDEX_IN(qps, qp)});
 }
 
 static void raise_on(struct qp *qp, enum ibv_event_type type)
@@ -135,8 +127,6 @@ void wire_break(struct qp *qp)
     if (qp->state != IBV_QPS_ERR && qp->ex.qp_base.srq)
         raise_on(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
     qp->state = IBV_QPS_ERR;
-    while (!qp->ex.qp_base.srq && fabric->srqs[qp->srq].count)
-        finish_receive(qp, (struct ibv_wc){.status = IBV_WC_WR_FLUSH_ERR}, false);
     if (qp->done != qp->posted)
         wire_queue(qp);
 }
@@ -156,8 +146,6 @@ static int unanswered(struct qp *qp, bool may_answer)
 {
     int64_t patience = ((int64_t)TIMEOUT_UNIT_NS << qp->attr.timeout) * (qp->attr.retry_cnt + 1);
 
-    if (qp->service == UD)
-        return IBV_WC_SUCCESS;
     if (!qp->stalled_at)
         qp->stalled_at = now();
     if (!qp->attr.timeout || now() - qp->stalled_at < (may_answer ? patience : BRIEF_NS))
@@ -171,8 +159,6 @@ static int not_ready(struct qp *qp, struct qp *target, enum pace pace)
         return unanswered(qp, false);
     if (!qp->refusals || pace == RETRY)
         counts_of(&qp->slot)->not_ready += qp->refusals++ == 0;
-    if (qp->service == UD)
-        return IBV_WC_SUCCESS;
     return qp->attr.rnr_retry == FOR_EVER || qp->refusals <= qp->attr.rnr_retry
                ? STALLED
                : IBV_WC_RNR_RETRY_EXC_ERR;
@@ -188,30 +174,25 @@ static int deliver(struct qp *qp, struct request *request, struct qp *target, en
 {
     struct srq *srq = &fabric->srqs[target->srq];
     const struct receive *receive = &srq->entries[srq->first];
-    size_t header = qp->service == UD ? GRH : 0;
     struct extent to, from = local_side(qp, request);
-    struct ibv_wc wc = {.opcode = IBV_WC_RECV, .byte_len = header + request->length};
+    struct ibv_wc wc = {.opcode = IBV_WC_RECV, .byte_len = request->length};
 
     if (!srq->count)
         return not_ready(qp, target, pace);
-    if (gather(&to, target, srq->pd, receive->sges, receive->sge_count, header) < request->length) {
-        finish_receive(target, (struct ibv_wc){.status = IBV_WC_LOC_LEN_ERR}, false);
-        return qp->service == UD ? IBV_WC_SUCCESS : refuse(target, IBV_WC_REM_INV_REQ_ERR);
+    if (gather(&to, target, srq->pd, receive->sges, receive->sge_count) < request->length) {
+        finish_receive(target, (struct ibv_wc){.status = IBV_WC_LOC_LEN_ERR});
+        return refuse(target, IBV_WC_REM_INV_REQ_ERR);
     }
     if (!request->length || !copy(&to, &from, request->length)) {
         if (either_is_dead(qp, target))
             return unanswered(qp, false);
         REQUIRE(!request->length, "the buffer of a send or a receive has been unmapped");
     }
-    if (qp->service == UD) {
-        wc.src_qp = qp->number;
-        wc.slid = fake_verbs_model.ethernet ? 0 : device_of(qp) + 1;
-    }
     if (request->opcode == IBV_WR_SEND_WITH_IMM) {
         wc.wc_flags = IBV_WC_WITH_IMM;
         wc.imm_data = request->immediate;
     }
-    finish_receive(target, wc, request->flags & IBV_SEND_SOLICITED);
+    finish_receive(target, wc);
     return IBV_WC_SUCCESS;
 }
 
@@ -248,7 +229,7 @@ static struct qp *target_of(struct qp *qp)
     struct qp *target = &fabric->qps[number % MAX_QPS];
 
     if (!target->slot.owner || target->number != number || device_of(target) != device ||
-        target->service != (qp->service == DCI ? DCT : qp->service) || fabric->port_down[device] ||
+        target->service != (qp->service == DCI ? DCT : RC) || fabric->port_down[device] ||
         fabric->port_down[device_of(qp)])
         return NULL;
     return target;
@@ -261,7 +242,7 @@ static bool listens_to(const struct qp *target, const struct qp *qp, const struc
     if (qp->service == RC)
         return target->attr.dest_qp_num == qp->number && target->far_device == device_of(qp) &&
                target->attr.rq_psn == qp->attr.sq_psn;
-    return request->target_key == (qp->service == UD ? target->attr.qkey : target->dc_key);
+    return request->target_key == target->dc_key;
 }
 
 static int injected(struct qp *qp, const struct request *request, const struct qp *target)
@@ -269,7 +250,7 @@ static int injected(struct qp *qp, const struct request *request, const struct q
     struct fake_verbs_fault *fault = &process_of(qp)->fault;
     enum ibv_wc_status status = fault->status;
 
-    if (!status || qp->service == UD || fault->rdma != is_rdma(request) ||
+    if (!status || fault->rdma != is_rdma(request) ||
         (fault->towards && fault->towards != process_of(target)->pid) || fault->spared-- > 0)
         return IBV_WC_SUCCESS;
     fault->status = IBV_WC_SUCCESS;
@@ -290,8 +271,7 @@ static int carry_out(struct qp *qp, struct qp *target, enum pace pace)
                           target && target->state < IBV_QPS_RTR && is_alive(process_of(target)));
     if (process_of(target)->held && is_alive(process_of(target)))
         return STALLED;
-    REQUIRE(qp->service == UD || target->attr.path_mtu == qp->attr.path_mtu,
-            "the path MTUs differ");
+    REQUIRE(target->attr.path_mtu == qp->attr.path_mtu, "the path MTUs differ");
 
     int status = injected(qp, request, target);
     if (status == IBV_WC_SUCCESS)
