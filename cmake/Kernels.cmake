@@ -2,6 +2,8 @@
 
 if(LEAT_HAVE_CUDA AND CUDAToolkit_NVCC_EXECUTABLE AND CUDAToolkit_VERSION_MAJOR EQUAL 13)
   set(LEAT_CUDA_PROGRAMS ON)
+  # Unlike DT_RPATH, DT_RUNPATH gives way to LD_LIBRARY_PATH, by which the double is put in.
+  set_property(TARGET CUDA::cudart APPEND PROPERTY INTERFACE_LINK_OPTIONS LINKER:--enable-new-dtags)
 endif()
 
 # Adds a .cu file to a C program. It becomes PTX for the oldest GPU that the toolkit knows, which

@@ -16,6 +16,16 @@ target_include_directories(mesh PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(mesh PRIVATE Leat::leat m)
 leat_strict_warnings(mesh)
 
+if(LEAT_CUDA_PROGRAMS)
+  add_executable(halo3d-cuda halo3d_cuda/halo.c halo3d_cuda/main.c
+    halo3d/check.c halo3d/field.c halo3d/grid.c halo3d/heat.c halo3d/must.c halo3d/options.c)
+  leat_add_kernels(halo3d-cuda halo3d_cuda/kernels.cu)
+  target_include_directories(halo3d-cuda PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(halo3d-cuda PRIVATE PROGRAM="halo3d-cuda")
+  target_link_libraries(halo3d-cuda PRIVATE Leat::leat CUDA::cudart m)
+  leat_strict_warnings(halo3d-cuda)
+endif()
+
 pkg_search_module(EXAMPLE_MPI QUIET IMPORTED_TARGET ompi-c mpich)
 if(EXAMPLE_MPI_FOUND)
   add_executable(with-mpi with_mpi.c)

@@ -20,6 +20,18 @@ struct box box_grown(struct box box, int layers)
     return box;
 }
 
+struct box box_side(struct box box, int direction, int beyond)
+{
+    for (int axis = X; axis < AXES; axis++, direction /= 3) {
+        if (direction % 3 == LEVEL)
+            continue;
+        box.from[axis] =
+            direction % 3 == DOWN ? box.from[axis] - beyond : box.to[axis] - 1 + beyond;
+        box.to[axis] = box.from[axis] + 1;
+    }
+    return box;
+}
+
 /* The fewest cuts give the least surface to exchange. X is cut least, to keep rows long. */
 struct grid grid_cut(int size, int ranks)
 {

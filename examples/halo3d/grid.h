@@ -6,6 +6,15 @@
 
 enum { X, Y, Z, AXES };
 
+/* A direction is three digits in base 3, one for each axis. */
+enum { DOWN, LEVEL, UP };
+enum { DIRECTIONS = 27, NOWHERE = 13, NEIGHBOURS = 26 };
+
+static inline int opposite(int direction)
+{
+    return DIRECTIONS - 1 - direction;
+}
+
 /* The cells from `from` up to but not including `to`. */
 struct box {
     int from[AXES], to[AXES];
@@ -18,6 +27,8 @@ struct grid {
 
 size_t box_cells(struct box box);
 struct box box_grown(struct box box, int layers); /* negative layers shrink it */
+/* The box's outermost cells in a direction or, with a `beyond` of 1, those just past them. */
+struct box box_side(struct box box, int direction, int beyond);
 
 struct grid grid_cut(int size, int ranks);
 /* Empty for some ranks, if an axis has more blocks than cells. */

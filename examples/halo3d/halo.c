@@ -10,10 +10,6 @@
 
 #include "examples/halo3d/must.h"
 
-/* A direction is three digits in base 3, one for each axis. */
-enum { DOWN, LEVEL, UP };
-enum { DIRECTIONS = 27, NOWHERE = 13, NEIGHBOURS = 26 };
-
 struct neighbour {
     leat_layout *layout; /* of our cells that it needs, and of its cells that we need */
     leat_future send, recv;
@@ -27,29 +23,12 @@ struct halo {
     leat_future exchange;
 };
 
-static int opposite(int direction)
-{
-    return DIRECTIONS - 1 - direction;
-}
-
-/* The block's outermost cells in a direction or, with a `beyond` of 1, those just past them. */
-static struct box side(struct box box, int direction, int beyond)
-{
-    for (int axis = X; axis < AXES; axis++, direction /= 3) {
-        if (direction % 3 == LEVEL)
-            continue;
-        box.from[axis] =
-            direction % 3 == DOWN ? box.from[axis] - beyond : box.to[axis] - 1 + beyond;
-        box.to[axis] = box.from[axis] + 1;
-    }
-    return box;
-}
-
 static void add_neighbour(struct halo *halo, const struct grid *grid, const struct field *field,
                           int direction)
 {
     struct neighbour *n = &halo->neighbours[halo->count++];
-    struct box border = side(field->block, direction, 0), ghosts = side(field->block, direction, 1);
+    struct box border = box_side(field->block, direction, 0),
+               ghosts = box_side(field->block, direction, 1);
     size_t bytes = box_cells(border) * sizeof(double);
     int peer = grid_owner(grid, ghosts.from);
 

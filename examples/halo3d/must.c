@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static _Noreturn void fail(const char *why)
+void fail(const char *why)
 {
-    fprintf(stderr, "halo3d: %s\n", why);
+    fprintf(stderr, PROGRAM ": %s\n", why);
     exit(EXIT_FAILURE);
 }
 

@@ -5,10 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "examples/halo3d/must.h"
+
 enum { MAX_SIZE = 4096, MAX_STEPS = 1000000000 };
 
 static const char usage[] =
-    "Usage: leat-run -n RANKS halo3d [--size CELLS] [--steps STEPS] [--no-check]\n"
+    "Usage: leat-run -n RANKS " PROGRAM " [--size CELLS] [--steps STEPS] [--no-check]\n"
     "\n"
     "  --size CELLS    cells along each side of the cube (default 64)\n"
     "  --steps STEPS   time steps (default 100)\n"
@@ -22,7 +24,7 @@ static bool parse_count(char **words, int max, int *count, bool speak)
     long value = strtol(text, &end, 10);
     if (*end || value < 1 || value > max) {
         if (speak)
-            fprintf(stderr, "halo3d: %s needs a number from 1 to %d, not '%s'\n", words[0], max,
+            fprintf(stderr, PROGRAM ": %s needs a number from 1 to %d, not '%s'\n", words[0], max,
                     text);
         return false;
     }
@@ -49,7 +51,7 @@ enum request options_parse(struct options *options, char **words, bool speak)
             return REQUEST_HELP;
         } else {
             if (speak)
-                fprintf(stderr, "halo3d: unknown option '%s'\n%s", *words, usage);
+                fprintf(stderr, PROGRAM ": unknown option '%s'\n%s", *words, usage);
             return REQUEST_INVALID;
         }
     }

@@ -34,8 +34,6 @@ function(leat_add_gpu_test name)
   endif()
   leat_add_test(${name} ${options} SOURCES ${arg_SOURCES} LIBRARIES ${arg_LIBRARIES} CUDA::cudart
     LABELS gpu ${arg_LABELS} TIMEOUT ${arg_TIMEOUT} SERIAL ${arg_SERIAL} LAUNCHER on-gpu)
-  # Unlike DT_RPATH, DT_RUNPATH gives way to LD_LIBRARY_PATH.
-  target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
   foreach(source IN LISTS arg_KERNELS)
     leat_add_kernels(${name} ${source})
   endforeach()
