@@ -36,6 +36,14 @@ target_compile_definitions(overhead-bench PRIVATE BENCH_BACKEND_OPS="bench/leat/
 target_link_libraries(overhead-bench PRIVATE leat)
 leat_strict_warnings(overhead-bench)
 
+if(LEAT_CUDA_PROGRAMS)
+  add_executable(gpu-bench gpu/halo.c gpu/main.c gpu/message.c gpu/side.c fail.c size.c)
+  leat_add_kernels(gpu-bench gpu/faces.cu)
+  target_include_directories(gpu-bench PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(gpu-bench PRIVATE leat CUDA::cudart Threads::Threads)
+  leat_strict_warnings(gpu-bench)
+endif()
+
 # The others are optional, and are built only when named.
 add_bench(sockets "" EXCLUDE_FROM_ALL launcher/launcher.c)
 pkg_check_modules(BENCH_UCX QUIET IMPORTED_TARGET ucx)
