@@ -82,4 +82,5 @@ foreach(folder support runtime io mem net world tools launch languages models fu
 endforeach()
 if(LEAT_CUDA_PROGRAMS)
   add_subdirectory(gpu)
+  add_subdirectory(gpu/programs)
 endif()

@@ -12,7 +12,7 @@ if [[ -z ${ISOLATED:-} ]]; then
     fi
 fi
 # shellcheck source=tests/tools/harness/shell.sh
-source "$(dirname "$0")/../tools/harness/shell.sh"
+source "$(dirname "${BASH_SOURCE[0]}")/../tools/harness/shell.sh"
 
 export TMPDIR=$scratch
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

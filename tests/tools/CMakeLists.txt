@@ -3,12 +3,14 @@
 add_executable(fake-rank fake_rank.c)
 target_include_directories(fake-rank PRIVATE ${PROJECT_SOURCE_DIR})
 
-# Builds NAME-spoilt: an example with SOURCE in front of FUNCTION, to show that its check can fail.
+# Builds NAME-spoilt: a program with SOURCE in front of FUNCTION, to show that its check can fail.
 function(add_spoilt name source function)
   get_target_property(sources ${name} SOURCES)
   get_target_property(libraries ${name} LINK_LIBRARIES)
-  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/examples/)
+  get_target_property(folder ${name} SOURCE_DIR)
+  list(TRANSFORM sources PREPEND ${folder}/ REGEX "^[^/]")
   add_executable(${name}-spoilt ${sources} ${source})
+  add_dependencies(${name}-spoilt ${name})
   target_include_directories(${name}-spoilt PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name}-spoilt PRIVATE ${libraries})
   target_link_options(${name}-spoilt PRIVATE LINKER:--wrap=${function})
