@@ -1,6 +1,6 @@
 # The fuzz targets. scripts/fuzz builds them for libFuzzer; here they replay what it has found.
 
-foreach(target frames keys settings)
+foreach(target addresses frames handshakes keys settings)
   add_executable(fuzz-${target} ${target}.c)
   target_link_libraries(fuzz-${target} PRIVATE leat_objects)
   if(LEAT_SANITIZE MATCHES fuzzer)
@@ -13,3 +13,6 @@ foreach(target frames keys settings)
   endif()
 endforeach()
 target_sources(fuzz-frames PRIVATE wire.c)
+if(NOT LEAT_HAVE_VERBS)
+  target_sources(fuzz-addresses PRIVATE ${PROJECT_SOURCE_DIR}/net/verbs/offer.c)
+endif()
