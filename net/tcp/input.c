@@ -60,19 +60,19 @@ static void drop_assembly(struct input *in)
     in->assembly = NULL;
 }
 
-static int take_piece(struct tcp_link *link, const struct piece *piece)
+static int take_piece(struct tcp_link *link, const struct fragment *fragment)
 {
     struct input *in = &link->in;
     struct frame frame = in->splitter.frame;
 
-    if (likely(piece->length == frame.length) || frame_is_stream(frame)) {
-        frame.length = (uint32_t)piece->length;
-        endpoint_deliver(link->link.endpoint, frame, piece->bytes);
+    if (likely(fragment->length == frame.length) || frame_is_stream(frame)) {
+        frame.length = (uint32_t)fragment->length;
+        endpoint_deliver(link->link.endpoint, frame, fragment->bytes);
         return 0;
     }
     if (!in->assembly && !(in->assembly = pool_alloc(link->tcp->loop->pool, FRAME_MAX_BODY)))
         return -ENOMEM;
-    memcpy(in->assembly + piece->offset, piece->bytes, piece->length);
+    memcpy(in->assembly + fragment->offset, fragment->bytes, fragment->length);
     if (!in->splitter.left) {
         endpoint_deliver(link->link.endpoint, frame, in->assembly);
         drop_assembly(in);
@@ -85,13 +85,13 @@ static void consume(struct tcp_link *link, const char *bytes, size_t length)
 {
     struct splitter *splitter = &link->in.splitter;
     const char *end = bytes + length;
-    struct piece piece;
+    struct fragment fragment;
     int status = 0;
 
     link->link.batching = true;
     for (enum split split;
-         !status && (split = splitter_next(splitter, &bytes, end, &piece)) != SPLIT_INCOMPLETE;)
-        status = split == SPLIT_BAD ? -EPROTO : take_piece(link, &piece);
+         !status && (split = splitter_next(splitter, &bytes, end, &fragment)) != SPLIT_INCOMPLETE;)
+        status = split == SPLIT_BAD ? -EPROTO : take_piece(link, &fragment);
     link->link.batching = false;
     if (status < 0)
         endpoint_fail(link->link.endpoint, status, NULL);

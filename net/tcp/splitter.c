@@ -18,7 +18,7 @@ static bool read_head(struct splitter *splitter, const char **input, const char 
 }
 
 enum split splitter_next(struct splitter *splitter, const char **input, const char *end,
-                         struct piece *piece)
+                         struct fragment *fragment)
 {
     const struct frame *frame = &splitter->frame;
 
@@ -31,11 +31,11 @@ enum split splitter_next(struct splitter *splitter, const char **input, const ch
     }
     if (splitter->left && *input == end)
         return SPLIT_INCOMPLETE;
-    *piece = (struct piece){
+    *fragment = (struct fragment){
         .bytes = *input,
         .offset = frame->length - splitter->left,
         .length = min_size(min_size(splitter->left, (size_t)(end - *input)), FRAME_MAX_BODY)};
-    *input += piece->length;
-    splitter->left -= piece->length;
-    return SPLIT_PIECE;
+    *input += fragment->length;
+    splitter->left -= fragment->length;
+    return SPLIT_FRAGMENT;
 }

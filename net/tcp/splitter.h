@@ -11,18 +11,18 @@ struct splitter {
     size_t left; /* of its body; 0 while a head is being read */
 };
 
-/* The next bytes of the current frame's body. The piece is the last if nothing is `left`. */
-struct piece {
+/* The next bytes of the current frame's body. The fragment is the last if nothing is `left`. */
+struct fragment {
     const char *bytes;
     size_t offset, length;
 };
 
-enum split { SPLIT_PIECE, SPLIT_INCOMPLETE, SPLIT_BAD };
+enum split { SPLIT_FRAGMENT, SPLIT_INCOMPLETE, SPLIT_BAD };
 
-/* Takes bytes off the input, all of them if the result is SPLIT_INCOMPLETE. A piece is no longer
+/* Takes bytes off the input, all of them if the result is SPLIT_INCOMPLETE. A fragment is no longer
  * than FRAME_MAX_BODY, and is empty only if its frame's body is. Only a stream's frame may be
  * longer than that. */
 enum split splitter_next(struct splitter *splitter, const char **input, const char *end,
-                         struct piece *piece);
+                         struct fragment *fragment);
 
 #endif

@@ -170,17 +170,18 @@ static void deliver_bytes(struct input *input)
 {
     size_t length = min_size(take_byte(input), input->left);
     const char *at = (const char *)input->bytes, *end = at + length;
-    struct piece piece;
+    struct fragment fragment;
     enum split split;
 
     input->bytes += length;
     input->left -= length;
-    while ((split = splitter_next(&splitter, &at, end, &piece)) == SPLIT_PIECE) {
+    while ((split = splitter_next(&splitter, &at, end, &fragment)) == SPLIT_FRAGMENT) {
         struct frame frame = splitter.frame;
-        INSIST(piece.offset + piece.length <= frame.length && piece.bytes + piece.length <= end);
-        if (piece.length == frame.length || frame_is_stream(frame)) {
-            frame.length = (uint32_t)piece.length;
-            endpoint_deliver(wire.link.endpoint, frame, piece.bytes);
+        INSIST(fragment.offset + fragment.length <= frame.length &&
+               fragment.bytes + fragment.length <= end);
+        if (fragment.length == frame.length || frame_is_stream(frame)) {
+            frame.length = (uint32_t)fragment.length;
+            endpoint_deliver(wire.link.endpoint, frame, fragment.bytes);
         }
     }
     if (split == SPLIT_BAD)

@@ -176,13 +176,13 @@ static size_t lay_out_wire(uint64_t *random)
 static bool splits_rightly(size_t length, size_t longest_cut, uint64_t *random)
 {
     struct splitter splitter = {0};
-    struct piece piece;
+    struct fragment piece;
     size_t frame = 0, offset = 0;
 
     for (size_t at = 0, cut; at < length; at += cut) {
         cut = min_size(random_below(random, longest_cut + 1), length - at);
         const char *input = against_guard(wire + at, cut), *end = input + cut;
-        while (splitter_next(&splitter, &input, end, &piece) == SPLIT_PIECE) {
+        while (splitter_next(&splitter, &input, end, &piece) == SPLIT_FRAGMENT) {
             if (frame == FRAMES || splitter.frame.head != frames[frame].head ||
                 splitter.frame.word != frame || piece.offset != offset ||
                 piece.length > FRAME_MAX_BODY || (!piece.length && frames[frame].length) ||
@@ -213,8 +213,8 @@ Test(splitter, only_a_stream_may_be_longer_than_a_frame)
                              .length = type % 2 ? UINT32_MAX : FRAME_MAX_BODY + 1};
         const char *input = against_guard(&head, sizeof head);
         bool stream = type == FRAME_DATA || type == FRAME_PUT_DATA;
-        if (splitter_next(&(struct splitter){0}, &input, input + sizeof head, &(struct piece){0}) !=
-            (stream ? SPLIT_INCOMPLETE : SPLIT_BAD))
+        if (splitter_next(&(struct splitter){0}, &input, input + sizeof head,
+                          &(struct fragment){0}) != (stream ? SPLIT_INCOMPLETE : SPLIT_BAD))
             cr_assert_fail("type %u", type);
     }
 }
