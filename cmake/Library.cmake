@@ -8,9 +8,9 @@ pkg_check_modules(IO REQUIRED IMPORTED_TARGET liburing>=2.3 libuv>=1.44)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   runtime/*.c runtime/*.S mem/*.c net/*.c world/*.c)
 
-# Only the headers of libibverbs are needed; the library is loaded at run time.
+# Only the headers of rdma-core are needed; its libraries are loaded at run time.
 include(CheckCSourceCompiles)
-check_c_source_compiles("#include <infiniband/verbs.h>
+check_c_source_compiles("#include <infiniband/mlx5dv.h>
   int main(void) { return IBV_FORK_UNNEEDED; }" LEAT_HAVE_VERBS)
 if(LEAT_HAVE_VERBS)
   list(FILTER sources EXCLUDE REGEX "/net/verbs/absent\\.c$")

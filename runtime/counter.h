@@ -57,6 +57,8 @@
     X(VERBS_PROBES, "verbs.probes")                         \
     X(VERBS_QUEUE_PAIRS, "verbs.queue_pairs")               \
     X(VERBS_REPOSTS, "verbs.reposts")                       \
+    X(VERBS_DC_WAITS, "verbs.dc_waits")                     \
+    X(VERBS_DC_RECOVERIES, "verbs.dc_recoveries")           \
     X(VERBS_BYTES_RAIL0, "verbs.bytes_rail0")               \
     X(VERBS_BYTES_RAIL1, "verbs.bytes_rail1")               \
     X(VERBS_BYTES_RAIL2, "verbs.bytes_rail2")               \

@@ -107,6 +107,11 @@ const struct setting setting_table[] = {
     {"LEAT_VERBS_DEVICES", SETTING_INTERFACES, FIELD(verbs_devices), "*", NULL, NULL, NULL,
      "The RDMA devices, ports or RoCE subnets that may be used, best first: mlx5_0, mlx5_*:1 or "
      "10.1.0.0/16. One that starts with ^ is left out."},
+    {"LEAT_VERBS_MODE", SETTING_CHOICE, FIELD(verbs_mode), "rc", NULL, NULL, "rc,dc",
+     "Queue pairs for each peer, or on mlx5 a fixed number for all. The same on every rank. DC has "
+     "not run on a card."},
+    {"LEAT_VERBS_DC_INITIATORS", SETTING_COUNT, FIELD(verbs_dc_initiators), "8", "1", "256", NULL,
+     "With DC, the most initiators that a loop has on a rail for messages, and again for RDMA."},
     {"LEAT_VERBS_RAILS", SETTING_COUNT, FIELD(verbs_rails), "2", "1", "4", NULL,
      "How many of those ports a rank uses. Among equals it takes the nearest, and then the "
      "fastest."},

@@ -12,6 +12,7 @@ enum { MODE_AUTO, MODE_ON, MODE_OFF };
 enum { RCACHE_WATCHED, RCACHE_MANUAL, RCACHE_OFF };
 enum { DIRECT_NONE, DIRECT_POOL, DIRECT_ALL };
 enum { IO_AUTO, IO_URING, IO_UV };
+enum { VERBS_RC, VERBS_DC };
 enum { SETTING_TEXT_SIZE = 512 };
 
 /* Pool segments are aligned to this, in memory and in their file, and sized in its multiples. */
@@ -52,6 +53,7 @@ struct settings {
     uint64_t trace_limit;
     char trace[SETTING_TEXT_SIZE];
     struct pool_settings verbs_control, verbs_eager;
+    uint64_t verbs_mode, verbs_dc_initiators;
     uint64_t verbs_rails, verbs_stripe_min;
     uint64_t verbs_service_level, verbs_traffic_class;
     char verbs_devices[SETTING_TEXT_SIZE];

@@ -21,20 +21,25 @@ static bool find(void *library, const char *name, void *function)
     return symbol;
 }
 
+void *library_open(const char *file, const struct library_symbol *symbols, size_t count)
+{
+    void *library = dlopen(file, RTLD_NOW);
+
+    for (size_t i = 0; library && i < count; i++)
+        if (!find(library, symbols[i].name, symbols[i].slot))
+            return NULL;
+    return library;
+}
+
 #define SYMBOL_ROW(name, symbol) {#symbol, &ibv.name},
 
 static void load(void)
 {
-    static const struct {
-        const char *name;
-        void *slot;
-    } required[] = {IBV_REQUIRED(SYMBOL_ROW)}, optional[] = {IBV_OPTIONAL(SYMBOL_ROW)};
-    void *library = dlopen(LIBRARY, RTLD_NOW);
-    bool whole = library;
+    static const struct library_symbol required[] = {IBV_REQUIRED(SYMBOL_ROW)},
+                                       optional[] = {IBV_OPTIONAL(SYMBOL_ROW)};
+    void *library = library_open(LIBRARY, required, COUNT_OF(required));
 
-    for (size_t i = 0; whole && i < COUNT_OF(required); i++)
-        whole = find(library, required[i].name, required[i].slot);
-    if (!whole) {
+    if (!library) {
         snprintf(failure, sizeof failure, "%s", dlerror());
         return;
     }

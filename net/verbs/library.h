@@ -29,6 +29,8 @@
     X(ack_cq_events, ibv_ack_cq_events)               \
     X(create_srq, ibv_create_srq)                     \
     X(destroy_srq, ibv_destroy_srq)                   \
+    X(create_ah, ibv_create_ah)                       \
+    X(destroy_ah, ibv_destroy_ah)                     \
     X(create_qp, ibv_create_qp)                       \
     X(modify_qp, ibv_modify_qp)                       \
     X(destroy_qp, ibv_destroy_qp)                     \
@@ -48,5 +50,13 @@ extern struct ibv_library {
 
 /* Any thread. On failure the last error is set. */
 int ibv_library_load(void);
+
+struct library_symbol {
+    const char *name;
+    void *slot;
+};
+
+/* Loads a library for good, and fills the slots. After a NULL, dlerror tells why. */
+void *library_open(const char *file, const struct library_symbol *symbols, size_t count);
 
 #endif

@@ -15,11 +15,15 @@ struct mode {
     uint32_t id;      /* both ends of a link must have the same */
     bool signals_all; /* every post ends in a signalled request, so that a route comes to rest */
 
+    /* Optional. Whether a rail can work in this mode. If not, the last error is set. */
+    int (*admit)(const struct rail *rail);
     /* The IBV_ODP_SUPPORT_* bits of its queues. */
     uint32_t (*paging)(const struct rail *rail, const struct ibv_device_attr_ex *device);
-    /* Optional. Once no route is left, and before the port's own queues go. */
+    /* Optional. The second comes once no route is left, and before the port's own queues go, even
+     * if the first has failed or not come. */
+    int (*open_port)(struct port *port);
     void (*close_port)(struct port *port);
-    /* An event of one of the port's queue pairs. It may come outside a round. */
+    /* Optional. An event of one of the port's queue pairs. It may come outside a round. */
     void (*event)(struct port *port, enum ibv_event_type type, uint32_t number);
 
     /* Sets `local` and `inline_limit`. For messages, the port's pools are open by now. */
@@ -39,12 +43,17 @@ struct mode {
     int (*post)(struct route *route, struct ibv_send_wr *requests);
 };
 
-extern const struct mode rc_mode;
+extern const struct mode rc_mode, dc_mode;
 
 const struct mode *mode_of(const struct settings *settings);
 
 /* Some providers take 7 to mean for ever. */
 enum { MODE_RETRIES = 6 };
+/* A packet that finds no buffer goes again every 640 us, for ever. */
+enum { MODE_RNR_TIMER = 12, MODE_RNR_RETRIES = 7 };
+
+/* Changes a queue pair's state, along with the attributes in `mask`. */
+int mode_modify(struct ibv_qp *qp, struct ibv_qp_attr *attributes, int mask);
 
 /* The exponent of 4.096 us that a request waits for its acknowledgement: about a second, or less so
  * that all tries fit in half of LEAT_PEER_TIMEOUT. */

@@ -125,7 +125,8 @@ static void on_notice(struct task *task)
         log_write(&port->verbs->loop->log, LOG_WARN, "the RDMA port %s is down", port->rail->name);
         links_probe(port->verbs, true);
     } else if (notice->number) {
-        port->verbs->mode->event(port, notice->type, notice->number);
+        if (port->verbs->mode->event)
+            port->verbs->mode->event(port, notice->type, notice->number);
     } else {
         lose_every_link(port);
     }
@@ -240,6 +241,8 @@ int port_get(struct verbs *verbs, int rail, struct port **found)
     pthread_mutex_unlock(&port->rail->lock);
 
     int status = open_queue(port);
+    if (status == 0 && verbs->mode->open_port)
+        status = verbs->mode->open_port(port);
     if (status < 0)
         port_close(port);
     else

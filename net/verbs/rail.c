@@ -236,8 +236,9 @@ static int open_rail(const struct survey *survey, struct rail *rail, struct ibv_
         return refuse(rail, verbs_errno(), "the device cannot be opened");
     *ports = attributes.phys_port_cnt;
 
+    const struct mode *mode = mode_of(survey->settings);
     int status = read_port(survey, rail, &attributes);
-    if (status < 0)
+    if (status < 0 || (mode->admit && (status = mode->admit(rail)) < 0))
         return status;
     if (!(rail->pd = ibv.alloc_pd(rail->context)))
         return refuse(rail, verbs_errno(), "no protection domain");

@@ -6,7 +6,7 @@
 /* For the event that says that a queue pair has let go of its shared receive queue. */
 #define RETIREMENT_PATIENCE SECOND
 
-enum { INLINE_WANTED = 88, RNR_FOR_EVER = 7, RNR_640_MICROSECONDS = 12, START_MASK = 0xffffff };
+enum { INLINE_WANTED = 88, START_MASK = 0xffffff };
 
 /* One that must first give back the receive buffers that it has taken. */
 struct retiree {
@@ -42,13 +42,6 @@ static struct ibv_qp *create(const struct route *route, uint32_t inline_limit)
     return ibv.create_qp(port->rail->pd, &wanted);
 }
 
-static int modify(struct ibv_qp *qp, struct ibv_qp_attr *attributes, int mask)
-{
-    int error = ibv.modify_qp(qp, attributes, IBV_QP_STATE | mask);
-
-    return error > 0 ? -error : error ? verbs_errno() : 0;
-}
-
 static int rc_open(struct route *route)
 {
     /* Routes for frames take writes only for the sake of probes. */
@@ -68,7 +61,7 @@ static int rc_open(struct route *route)
     if (!qp)
         return verbs_errno();
 
-    int status = modify(qp, &init, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+    int status = mode_modify(qp, &init, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
     if (status < 0) {
         ibv.destroy_qp(qp);
         return status;
@@ -88,22 +81,22 @@ static int rc_connect(struct route *route)
                                     .dest_qp_num = route->remote.number,
                                     .rq_psn = route->remote.start & START_MASK,
                                     .max_dest_rd_atomic = path->port->rail->offer.reads,
-                                    .min_rnr_timer = RNR_640_MICROSECONDS};
+                                    .min_rnr_timer = MODE_RNR_TIMER};
     struct ibv_qp_attr sending = {.qp_state = IBV_QPS_RTS,
                                   .sq_psn = route->local.start,
                                   .timeout = mode_ack_timeout(route->link->verbs->loop->settings),
                                   .retry_cnt = MODE_RETRIES,
-                                  .rnr_retry = RNR_FOR_EVER,
+                                  .rnr_retry = MODE_RNR_RETRIES,
                                   .max_rd_atomic = path->reads};
-    int status = modify(route->own, &receiving,
-                        IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                            IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    int status = mode_modify(route->own, &receiving,
+                             IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                 IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
 
     if (status < 0)
         return status;
-    return modify(route->own, &sending,
-                  IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                      IBV_QP_MAX_QP_RD_ATOMIC);
+    return mode_modify(route->own, &sending,
+                       IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                           IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
 static int rc_post(struct route *route, struct ibv_send_wr *requests)
@@ -138,7 +131,7 @@ static void rc_close(struct route *route)
     struct retiree *retiree =
         qp->srq && route->state == ROUTE_READY ? malloc(sizeof *retiree) : NULL;
 
-    if (!retiree || modify(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, 0) < 0) {
+    if (!retiree || mode_modify(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, 0) < 0) {
         free(retiree);
         ibv.destroy_qp(qp);
         return;

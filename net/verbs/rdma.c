@@ -142,6 +142,19 @@ static bool is_refusal(enum ibv_wc_status status)
            status == IBV_WC_REM_OP_ERR;
 }
 
+static void go_again(struct path *path)
+{
+    struct list *flights = &path->rdma.flights;
+
+    while (!list_empty(flights)) {
+        struct list *last = flights->previous;
+        list_remove(last);
+        list_prepend(&path->pieces, last);
+        verbs_count(path->port->verbs, COUNTER_VERBS_REPOSTS, 1);
+    }
+    rdma_resume(path);
+}
+
 void rdma_on_error(struct path *path, enum ibv_wc_status status)
 {
     struct list *flights = &path->rdma.flights;
@@ -152,13 +165,18 @@ void rdma_on_error(struct path *path, enum ibv_wc_status status)
     } else if (status == IBV_WC_LOC_PROT_ERR || ++path->strikes == MOST_STRIKES) {
         link_lose_route(&path->rdma, status);
     }
-    while (!list_empty(flights)) {
-        struct list *last = flights->previous;
-        list_remove(last);
-        list_prepend(&path->pieces, last);
-        verbs_count(path->port->verbs, COUNTER_VERBS_REPOSTS, 1);
-    }
-    rdma_resume(path);
+    go_again(path);
+}
+
+/* A refusal may have come from the end that is gone, and not from the key. */
+void rdma_on_revocation(struct path *path)
+{
+    if (path->rdma.state == ROUTE_READY)
+        route_close(&path->rdma);
+    if (path->refused)
+        list_prepend(&path->rdma.flights, &path->refused->flight.node);
+    path->refused = NULL;
+    go_again(path);
 }
 
 static COLD void explain(const struct verbs_link *link, const struct piece *piece)

@@ -112,6 +112,8 @@ bool route_has_room(struct route *route, unsigned count)
 void route_resume(struct route *route)
 {
     route->blocked = false;
+    if (unlikely(route->probe_due))
+        route_probe(route);
     if (carries_frames(route))
         packets_resume(route->link);
     else
@@ -194,9 +196,13 @@ void route_probe(struct route *route)
 {
     struct verbs *verbs = route->link->verbs;
 
-    if ((route->signalled == route->posted && route->completed != route->posted) ||
-        !route_has_room(route, 1))
+    route->probe_due = false;
+    if (route->signalled == route->posted && route->completed != route->posted)
         return;
+    if (!route_has_room(route, 1)) {
+        route->probe_due = true;
+        return;
+    }
 
     struct ibv_send_wr *request = route_add(route, IBV_WR_RDMA_WRITE, (struct ibv_sge){0}, NULL);
     request->wr.rdma.remote_addr = request->wr.rdma.rkey = 0;

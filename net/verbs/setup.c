@@ -10,6 +10,7 @@ enum note_kind {
     NOTE_READY,   /* both are connected, and these are your credits */
     NOTE_REQUEST, /* my end of a new RDMA route on that path; forget any before it */
     NOTE_GRANT,   /* the other end of that */
+    NOTE_REVOKE,  /* what I have granted on that path is gone; ask again */
 };
 
 enum { HOP_LIMIT = 64 };
@@ -185,6 +186,11 @@ void setup_rdma_route(struct verbs_link *link, struct path *path)
         send_terminal(link, NOTE_REQUEST, path - link->paths, &path->rdma);
 }
 
+void setup_revoke(struct verbs_link *link, struct path *path)
+{
+    send_terminal(link, NOTE_REVOKE, path - link->paths, &path->serve);
+}
+
 static int on_request(struct verbs_link *link, const struct note *note)
 {
     struct route *route = &link->paths[note->which].serve;
@@ -214,6 +220,7 @@ static bool is_expected(const struct verbs_link *link, const struct note *note)
     case NOTE_READY:
         return !link->ready && link->allowances[POOL_EAGER].pool;
     case NOTE_REQUEST:
+    case NOTE_REVOKE:
         return note->which < link->path_count;
     case NOTE_GRANT:
         return note->which < link->path_count && link->paths[note->which].rdma.state == ROUTE_OPEN;
@@ -232,6 +239,8 @@ static void on_note(struct verbs_link *link, const struct note *note)
         link_lose(link, -EPROTO, NULL);
     else if (note->kind == NOTE_READY)
         on_ready(link, note);
+    else if (note->kind == NOTE_REVOKE)
+        rdma_on_revocation(&link->paths[note->which]);
     else if (note->kind == NOTE_ROUTE)
         status = on_route(link, note);
     else
@@ -249,6 +258,7 @@ static bool read_into(struct verbs_link *link, void *item, size_t size)
         return false;
     if (length <= 0) {
         bool silent = link->line.silent || (length < 0 && error_is_silence(errno));
+        link->hung_up = !silent;
         link_lose(link, -ECONNRESET, silent ? CAUSE_SILENCE : NULL);
         return false;
     }

@@ -62,6 +62,7 @@ struct route {
     uint32_t inline_limit;
     uint32_t posted, signalled, completed; /* numbers of requests */
     bool blocked;                          /* somebody is waiting for route_resume */
+    bool probe_due;                        /* it found no room for one */
     uint64_t name;                         /* in its requests' ids */
     struct list flights;
     struct list node; /* among the port's waiting */
@@ -97,6 +98,7 @@ struct verbs_link {
     bool ready;   /* the peer can take packets */
     bool lost;    /* nothing more is sent */
     bool severed; /* no RDMA is made or served */
+    bool hung_up; /* the peer has ended the line, and so its own RDMA */
     bool heard;   /* a packet has come since the last check */
 
     /* Frames. */
@@ -242,6 +244,8 @@ void setup_begin(struct verbs_link *link);
 void setup_continue(struct verbs_link *link);
 /* Asks the peer for the other end of a path's RDMA route. rdma_on_route follows. */
 void setup_rdma_route(struct verbs_link *link, struct path *path);
+/* Tells the peer that the route by which it was served on a path is void. */
+void setup_revoke(struct verbs_link *link, struct path *path);
 
 /* ---- packets.c ---- */
 
@@ -258,6 +262,7 @@ void verbs_post(struct link *base, struct rdma *rdma);
 void verbs_sever(struct link *base);
 void rdma_on_ready(struct verbs_link *link);
 void rdma_on_route(struct verbs_link *link, struct path *path);
+void rdma_on_revocation(struct path *path);
 void rdma_resume(struct path *path);
 void rdma_on_landing(struct flight *flight);
 void rdma_on_error(struct path *path, enum ibv_wc_status status);

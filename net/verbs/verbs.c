@@ -10,12 +10,6 @@
 
 enum { ON_INFINIBAND = 1, ON_ROCE = 2 };
 
-const struct mode *mode_of(const struct settings *settings)
-{
-    (void)settings;
-    return &rc_mode;
-}
-
 void verbs_order_rails(const struct verbs *verbs, int order[MAX_RAILS])
 {
     int processor = sched_getcpu();
@@ -49,7 +43,8 @@ static int open_first_port(struct verbs *verbs)
 
     if (status == 0 && (status = port_open_pools(port)) == 0)
         return 0;
-    return error_set(status, "%s has no queues and buffers for a loop: %s", verbs->rails[0]->name,
+    return error_set(status, "%s has no %s queues and buffers for a loop: %s",
+                     verbs->rails[0]->name, verbs->mode->name,
                      status == -ENOMEM ? "no room; raise RLIMIT_MEMLOCK (ulimit -l)"
                                        : leat_strerror(status));
 }

@@ -48,11 +48,22 @@ static const struct variant {
      .on_request = true,
      .library = VERBS_DOUBLE,
      .settings = {"LEAT_TRANSPORTS=verbs"}},
+    /* One initiator, so that even two ranks have to take turns. */
+    {.name = "verbs-dc",
+     .layout = AS_PROCESSES,
+     .on_request = true,
+     .library = VERBS_DOUBLE,
+     .settings = {"LEAT_TRANSPORTS=verbs", "LEAT_VERBS_MODE=dc", "LEAT_VERBS_DC_INITIATORS=1"}},
     {.name = "verbs-double-loops",
      .layout = AS_LOOPS,
      .on_request = true,
      .library = VERBS_DOUBLE,
      .settings = {"LEAT_TRANSPORTS=verbs"}},
+    {.name = "verbs-dc-loops",
+     .layout = AS_LOOPS,
+     .on_request = true,
+     .library = VERBS_DOUBLE,
+     .settings = {"LEAT_TRANSPORTS=verbs", "LEAT_VERBS_MODE=dc"}},
 #endif
 };
 
