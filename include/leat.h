@@ -264,7 +264,8 @@ int leat_on_message(leat_loop *loop, unsigned handler, leat_handler *function, v
 enum { LEAT_REMOTE_READ = 1, LEAT_REMOTE_WRITE = 2, LEAT_REMOTE_ATOMIC = 4, LEAT_MIGRATABLE = 8 };
 
 /* Pool memory, which peers on this host copy without a system call. 64-aligned, and usable with
- * every loop of the world until finalize. NULL when memory is out. */
+ * every loop of the world until finalize. Device and managed memory is on the caller's current
+ * device. On failure NULL, and leat_last_error says why. */
 void *leat_alloc(leat_loop *loop, size_t size, leat_memory_kind kind); /* [any] */
 void leat_free(void *data);                                            /* [any] */
 void leat_region_key(const leat_region *region, leat_key *key);        /* [any] */
