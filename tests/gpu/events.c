@@ -70,6 +70,7 @@ LONE_TEST(events, one_can_be_cancelled_time_out_or_be_left_to_finalize)
     CHECK_OK(finalize(me));
     CHECK_EQ(leat_test(&f), -ECANCELED);
     lift(brake);
+    CUDA(cudaStreamSynchronize(stream));
 }
 
 LONE_TEST(events, a_loop_that_sleeps_on_its_descriptor_is_woken)
@@ -163,6 +164,7 @@ LONE_TEST(events, polling_and_copying_do_not_spoil_a_capture)
     CHECK_OK(leat_await(post_event(me, &f, event)));
     CHECK_OK(perform(me, leat_prep_copy(&f, seen, data, LONG)));
     CUDA(cudaStreamEndCapture(captured, &graph));
+    CUDA(cudaGraphDestroy(graph));
     CHECK(holds(seen, LONG, 1));
 }
 

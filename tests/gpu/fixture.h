@@ -36,8 +36,8 @@ void run_ways(unsigned ways, const struct plan *plan, actor_body *body);
     }                                                                       \
     static void suite##_##name##_body(struct actor *me)
 
-/* One actor, in a process of its own. */
-#define LONE_TEST(suite, name, ...) GPU_TEST(suite, name, VIA_IPC, .actors = 1, __VA_ARGS__)
+/* One actor, in the test's own process, where the sanitizers see it. */
+#define LONE_TEST(suite, name, ...) GPU_TEST(suite, name, VIA_WORLDS, .actors = 1, __VA_ARGS__)
 
 /* Each skips the test if it cannot be had. */
 const struct cuda_double *need_double(void);

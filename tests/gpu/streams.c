@@ -394,6 +394,7 @@ LONE_TEST(refusals, a_stream_under_capture_is_refused_and_its_capture_goes_on)
     CHECK_ERROR("captured");
     CHECK_EQ(leat_test(&f), -EOPNOTSUPP);
     CUDA(cudaStreamEndCapture(stream, &graph));
+    CUDA(cudaGraphDestroy(graph));
     CHECK_OK(leat_await(on_stream(me, &f, stream)));
 }
 
