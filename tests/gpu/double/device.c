@@ -119,13 +119,6 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device)
     return check_device(refusal, device);
 }
 
-CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
-{
-    CALL(STARTED);
-    memset(uuid, 'a' + device, sizeof *uuid);
-    return check_device(refusal, device);
-}
-
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
     CALL(STARTED);
@@ -223,24 +216,13 @@ CUresult cuCtxGetCurrent(CUcontext *context)
     return refusal;
 }
 
-static CUresult device_of(CUcontext context, CUdevice *device)
-{
-    if (!context)
-        return refuse(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
-    *device = context->device;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuCtxGetDevice(CUdevice *device)
 {
     CALL(STARTED);
-    return refusal ? refusal : device_of(current_context(), device);
-}
-
-CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext context)
-{
-    CALL(STARTED);
-    return refusal ? refusal : device_of(context ? context : current_context(), device);
+    if (refusal || !current_context())
+        return refusal ? refusal : CUDA_ERROR_INVALID_CONTEXT;
+    *device = current_context()->device;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id)

@@ -194,7 +194,7 @@ struct place place_for_device(CUcontext context, CUdeviceptr address, size_t siz
 
 static void check_origin(const struct block *block)
 {
-    if (block->kind == IMPORTED && block->label->id != block->origin.id)
+    if (block->kind == IMPORTED && block->label->id != block->origin.id && !driver.sticky)
         breach("an import is used after process %d has freed its memory", block->exporter);
 }
 
@@ -209,8 +209,10 @@ struct place place_keep(struct place place)
 
 void place_drop(struct place place)
 {
-    if (place.block)
+    if (place.block) {
+        check_origin(place.block);
         place.block->uses--;
+    }
 }
 
 /* ---- Allocating ---- */

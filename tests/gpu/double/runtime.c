@@ -76,11 +76,6 @@ cudaError_t cudaGetLastError(void)
     return error;
 }
 
-cudaError_t cudaPeekAtLastError(void)
-{
-    return last_error;
-}
-
 const char *cudaGetErrorString(cudaError_t error)
 {
     const char *text;
@@ -93,14 +88,6 @@ cudaError_t cudaDriverGetVersion(int *version)
 {
     have_driver();
     return runtime_note(cuDriverGetVersion(version));
-}
-
-cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version,
-                                             unsigned long long flags,
-                                             enum cudaDriverEntryPointQueryResult *found)
-{
-    return STARTED(cuGetProcAddress(name, function, (int)version, flags,
-                                    (CUdriverProcAddressQueryResult *)found));
 }
 
 cudaError_t cudaGetDeviceCount(int *count)

@@ -107,13 +107,6 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
     return refusal;
 }
 
-CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext *context, CUgreenCtx *green)
-{
-    if (green)
-        *green = NULL;
-    return cuStreamGetCtx(stream, context);
-}
-
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id)
 {
     CALL(STARTED);

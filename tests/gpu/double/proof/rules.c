@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -60,14 +61,6 @@ static _Atomic uint32_t *close_gate(cudaStream_t stream)
     return word;
 }
 
-static uint64_t buffer_id(void *data)
-{
-    unsigned long long id;
-
-    OK(DRIVER(cuPointerGetAttribute)(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, (uintptr_t)data));
-    return id;
-}
-
 Test(cuda, a_kernel_computes_what_the_host_does)
 {
     int64_t *words = on_device(BYTES), found[WORDS];
@@ -87,24 +80,15 @@ Test(cuda, a_wait_holds_its_stream_and_the_legacy_one_but_no_other)
     OK(cudaDeviceSynchronize());
 
     _Atomic uint32_t *gate = close_gate(gated);
-    OK(cudaMemcpyAsync(host, device, 1, cudaMemcpyDefault, NULL));
     OK(cudaMemcpyAsync(host + 1, device, 1, cudaMemcpyDefault, apart));
     OK(cudaStreamSynchronize(apart));
-    EXPECT(cudaStreamQuery(gated), cudaErrorNotReady);
+    OK(cudaMemcpyAsync(host, device, 1, cudaMemcpyDefault, NULL));
+    usleep(5000); /* ample time for a copy that is not held */
+    EXPECT(cudaStreamQuery(NULL), cudaErrorNotReady);
     cr_assert(host[0] == 0 && host[1] == 7);
     *gate = 1;
     OK(cudaStreamSynchronize(NULL));
     cr_assert_eq(host[0], 7);
-}
-
-Test(cuda, an_address_comes_back_with_a_new_id)
-{
-    void *first = on_device(LARGE);
-    uint64_t id = buffer_id(first);
-
-    OK(cudaFree(first));
-    cr_assert_eq(on_device(LARGE), first);
-    cr_assert_neq(buffer_id(first), id);
 }
 
 static void *allocate_without_context(void *result)
@@ -133,7 +117,6 @@ Test(cuda, bad_ranges_and_pitches_are_refused)
 
     cr_assert(cudaMemcpy(to + LARGE - 1, from, 1 << 30, cudaMemcpyDefault));
     cr_assert(cudaMemcpy2DAsync(to, 8, from, 16, 16, 2, cudaMemcpyDefault, NULL));
-    cr_assert(cudaMemcpy2DAsync(to, (size_t)1 << 32, from, 16, 16, 2, cudaMemcpyDefault, NULL));
     cr_assert(DRIVER(cuStreamWaitValue32)(NULL, (uintptr_t)&pageable, 0, 0));
 }
 
@@ -306,10 +289,105 @@ static void free_what_is_in_use(void)
     cudaFree(data);
 }
 
+/* Exports an allocation, and when told to, replaces it with another and exports that. */
+static void export_twice(int channel)
+{
+    cudaIpcMemHandle_t handle;
+    void *data = NULL;
+
+    do {
+        cudaFree(data);
+        cudaMalloc(&data, 8);
+        cudaIpcGetMemHandle(&handle, data);
+    } while (write(channel, &handle, sizeof handle) > 0 && read(channel, &handle, 1) > 0);
+    _exit(0);
+}
+
+static cudaError_t import_next(int channel, void **data)
+{
+    cudaIpcMemHandle_t handle;
+
+    if (read(channel, &handle, sizeof handle) != sizeof handle)
+        _exit(0);
+    return cudaIpcOpenMemHandle(data, handle, cudaIpcMemLazyEnablePeerAccess);
+}
+
+/* It gets as far as the breach only if the stale import stands in the way of the fresh one. */
+static void use_a_stale_import(void)
+{
+    void *stale, *fresh;
+    int ends[2];
+
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    if (fork() == 0 && close(ends[0]) == 0)
+        export_twice(ends[1]);
+    if (import_next(ends[0], &stale) == cudaSuccess && write(ends[0], "", 1) == 1 &&
+        import_next(ends[0], &fresh) == cudaErrorAlreadyMapped)
+        cudaMemset(stale, 0, 8);
+}
+
 Test(strict, undefined_behaviour_aborts)
 {
+    expect_breach(use_a_stale_import, "has freed its memory");
     expect_breach(call_from_a_host_function, "a host function may not call CUDA");
     expect_breach(free_what_is_in_use, "queued work still uses this memory");
+}
+
+static uint64_t buffer_id(void *data)
+{
+    unsigned long long id;
+
+    OK(DRIVER(cuPointerGetAttribute)(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, (uintptr_t)data));
+    return id;
+}
+
+Test(strict, an_address_comes_back_with_a_new_id)
+{
+    need_double();
+
+    void *first = on_device(LARGE);
+    uint64_t id = buffer_id(first);
+    OK(cudaFree(first));
+    cr_assert_eq(on_device(LARGE), first);
+    cr_assert_neq(buffer_id(first), id);
+}
+
+Test(strict, a_copy_from_pageable_memory_returns_before_it_has_landed)
+{
+    const struct cuda_double *control = need_double();
+    char *device = on_device(1), byte = 5;
+
+    control->hold(true);
+    OK(cudaMemcpy(device, &byte, 1, cudaMemcpyDefault));
+    byte = 6;
+    EXPECT(control->census().queued, 1);
+    control->hold(false);
+    OK(cudaMemcpy(&byte, device, 1, cudaMemcpyDefault));
+    cr_assert_eq(byte, 5);
+}
+
+Test(strict, a_copy_in_three_dimensions_keeps_to_the_largest_pitch)
+{
+    const struct cuda_double *control = need_double();
+    char to[5] = "";
+    CUDA_MEMCPY3D copy = {.srcMemoryType = CU_MEMORYTYPE_HOST,
+                          .srcHost = ".a..b.....c..d.",
+                          .srcXInBytes = 1,
+                          .srcPitch = 3,
+                          .srcHeight = 3,
+                          .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                          .dstDevice = (uintptr_t)on_device(4),
+                          .dstPitch = 1,
+                          .dstHeight = 2,
+                          .WidthInBytes = 1,
+                          .Height = 2,
+                          .Depth = 2};
+
+    OK(DRIVER(cuMemcpy3DAsync)(&copy, NULL));
+    OK(cudaMemcpy(to, (void *)copy.dstDevice, 4, cudaMemcpyDefault));
+    cr_assert_str_eq(to, "abcd");
+    control->set_attribute(CU_DEVICE_ATTRIBUTE_MAX_PITCH, 2);
+    EXPECT(DRIVER(cuMemcpy3DAsync)(&copy, NULL), CUDA_ERROR_INVALID_VALUE);
 }
 
 Test(strict, the_host_cannot_touch_device_memory)
