@@ -12,6 +12,7 @@
 #include "net/piece.h"
 #include "net/rendezvous.h"
 #include "net/ring.h"
+#include "net/supply.h"
 #include "runtime/plain.h"
 #include "runtime/sanitizer.h"
 
@@ -35,7 +36,11 @@ static bool suits_eager(const struct endpoint *endpoint, const struct send *send
 
     if (send->length > settings->eager_limit)
         return false;
-    return send->length <= settings->pool_eager_limit || !endpoint->link->direct ||
+    if (send->length <= settings->pool_eager_limit || !endpoint->link->direct)
+        return true;
+
+    struct buffer buffer = buffer_of(future_of_arguments((void *)send), send->data);
+    return supply_packs(endpoint, &buffer) ||
            memory_place(station->memory, send->data, 1).offset == OUTSIDE_ARENA;
 }
 

@@ -44,11 +44,11 @@ static void grant_to_process(const struct station *station, const struct buffer 
 }
 
 /* Another core that reads short blocks in place takes a whole cache line for each. */
-static bool is_better_packed(const struct endpoint *endpoint, const struct buffer *buffer)
+bool supply_packs(const struct endpoint *endpoint, const struct buffer *buffer)
 {
     const struct station *station = &endpoint->net->station;
 
-    return buffer_is_host(buffer) && endpoint->peer != station->peer &&
+    return buffer->layout && buffer_is_host(buffer) && endpoint->peer != station->peer &&
            buffer->layout->block < station->loop->settings->single_copy_block;
 }
 
@@ -68,7 +68,7 @@ void supply_grant(struct transfer *transfer, struct grant *grant)
     } else if (likely(buffer_is_simple(buffer))) {
         grant->way = GRANT_PLACE;
         grant->place = memory_place(station->memory, buffer->base, transfer->length);
-    } else if (is_better_packed(endpoint, buffer)) {
+    } else if (supply_packs(endpoint, buffer)) {
         return;
     } else if (peer_rank(endpoint->peer) == station->job->rank) {
         grant->way = GRANT_POINTER;

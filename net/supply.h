@@ -18,4 +18,7 @@ size_t supply_frame(struct transfer *transfer, enum frame_type type, uint64_t wo
 bool supply_on_pull(struct endpoint *endpoint, uint64_t number, const struct pull_body *pull);
 bool supply_on_release(struct endpoint *endpoint, uint64_t number, uint64_t position);
 
+/* Whether bytes that the peer might copy from where they lie are better packed first. */
+bool supply_packs(const struct endpoint *endpoint, const struct buffer *buffer);
+
 #endif

@@ -320,3 +320,16 @@ JOB_TEST(layouts, short_blocks_and_heap_memory_are_packed_once_by_the_sender, .a
     if (me->layout == AS_PROCESSES)
         check_copies(me, ROWS, ROWS, 0, true);
 }
+
+JOB_TEST(layouts, pool_memory_that_is_packed_anyway_does_not_wait_for_its_receive, .actors = 2,
+         .settings = {"LEAT_TRANSPORTS=shm"})
+{
+    connect_all(me);
+    for (int packed = 0; packed <= 1; packed++) {
+        uint64_t before = counter(me, "net.sends_rendezvous");
+
+        pass_between(me, (enum form[]){packed ? DOUBLES : ROWS, FLAT}, 3, 8 * KIB, 8 * KIB);
+        CHECK_EQ(counter(me, "net.sends_rendezvous") - before,
+                 me->index == SENDER && !packed ? 2 : 0);
+    }
+}
