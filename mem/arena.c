@@ -192,13 +192,16 @@ static void merge_with_next(struct arena *arena, struct list *node)
     }
 }
 
-/* With the lock held. Returns whether a vacancy overlaps the given range. */
-static bool list_vacancies(struct arena *arena, uint64_t offset, size_t size)
+/* After a range has been taken or returned. Only one that was returned can overlap a vacancy. */
+static void list_vacancies(struct arena *arena, uint64_t offset, size_t size)
 {
     struct vacancies *vacancies = arena->vacancies;
     uint64_t count = 0;
     bool overlaps = false;
 
+    if (!vacancies)
+        return;
+    pthread_mutex_lock(&arena->lock);
     LIST_FOR_EACH (node, &arena->gaps) {
         const struct gap *gap = CONTAINER_OF(node, struct gap, node);
         uint64_t start = round_up(gap->offset, HUGE_PAGE);
@@ -210,7 +213,8 @@ static bool list_vacancies(struct arena *arena, uint64_t offset, size_t size)
         overlaps |= start < offset + size && offset < end;
     }
     store_relaxed(&vacancies->count, count);
-    return overlaps;
+    atomic_fetch_add(&vacancies->releases, overlaps);
+    pthread_mutex_unlock(&arena->lock);
 }
 
 static void return_range(struct arena *arena, uint64_t offset, size_t size)
@@ -228,20 +232,18 @@ static void return_range(struct arena *arena, uint64_t offset, size_t size)
     list_append(after, &gap->node);
     merge_with_next(arena, &gap->node);
     merge_with_next(arena, before);
-    if (arena->vacancies && list_vacancies(arena, offset, size))
-        atomic_fetch_add(&arena->vacancies->releases, 1);
     pthread_mutex_unlock(&arena->lock);
+    list_vacancies(arena, offset, size);
 }
 
 void *arena_map(struct arena *arena, size_t size, uint64_t *offset)
 {
     pthread_mutex_lock(&arena->lock);
     bool found = take_range(arena, size, offset);
-    if (found && arena->vacancies)
-        list_vacancies(arena, *offset, size);
     pthread_mutex_unlock(&arena->lock);
     if (!found)
         return NULL;
+    list_vacancies(arena, *offset, size);
 
     void *base = map_range(arena->fd, *offset, size);
     if (!base) {
