@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # Gets, builds and starts the peers. scripts/bench sources this, and provides say, die, quietly,
-# configured and leat_run.
+# configured, leat_run and hosts.
 
 tcp_peers=(ucx-tcp ucx-put mpi-tcp mpi-ucx-tcp)
 # shellcheck disable=SC2034 # scripts/bench reads it
-known_peers=(ucx mpi-sm mpi-ucx ucx-copy mpi-copy "${tcp_peers[@]}")
+known_peers=(ucx mpi-sm mpi-ucx ucx-copy mpi-copy "${tcp_peers[@]}" mpi-ucx-verbs)
 
 conda_packages=(ucx=1.22 openmpi=5)
 conda_prefix=
@@ -13,7 +13,13 @@ peer_cpus=()
 isolate=() # the start of a command that runs the rest with no interface but loopback
 
 transport_of() {
-    if [[ " ${tcp_peers[*]} " == *" $1 "* ]]; then echo tcp; else echo shm; fi
+    if [[ $1 == *-verbs ]]; then
+        echo verbs
+    elif [[ " ${tcp_peers[*]} " == *" $1 "* ]]; then
+        echo tcp
+    else
+        echo shm
+    fi
 }
 
 # get_peers USE_SYSTEM
@@ -69,15 +75,8 @@ isolate_network() {
     fi
 }
 
-# confine_peers CPUS_OF_RANK_0 CPUS_OF_RANK_1
-# Holds their data to shared memory or loopback, and their start-up to loopback, PMIx's own default.
-confine_peers() {
-    peer_cpus=("$@")
-    export UCX_TLS=sm,self UCX_VFS_ENABLE=n
-    export OMPI_MCA_btl_tcp_if_include=lo
-    export PRTE_MCA_prte_if_include=${PRTE_MCA_prte_if_include:-lo}
-    export OMPI_MCA_oob_tcp_if_include=$PRTE_MCA_prte_if_include # Open MPI 4's name for it
-    export OMPI_MCA_coll=^ucc,hcoll
+prepare_peers() {
+    export UCX_VFS_ENABLE=n OMPI_MCA_coll=^ucc,hcoll
     # hwloc would otherwise try to connect to X displays.
     export HWLOC_COMPONENTS=-gl
     if ((EUID == 0)); then
@@ -85,8 +84,35 @@ confine_peers() {
     fi
 }
 
+# confine_peers CPUS_OF_RANK_0 CPUS_OF_RANK_1
+# Holds their data to shared memory or loopback, and their start-up to loopback, PMIx's own default.
+confine_peers() {
+    peer_cpus=("$@")
+    export UCX_TLS=sm,self
+    export OMPI_MCA_btl_tcp_if_include=lo
+    export PRTE_MCA_prte_if_include=${PRTE_MCA_prte_if_include:-lo}
+    export OMPI_MCA_oob_tcp_if_include=$PRTE_MCA_prte_if_include # Open MPI 4's name for it
+}
+
+# run_on_hosts PROGRAM ARGUMENT...
+# Leat joins mpirun through PMIx, and must find the library that this mpirun has.
+# shellcheck disable=SC2154 # scripts/bench sets hosts
+run_on_hosts() {
+    local name options=()
+    for name in $(compgen -e | grep -E '^(LEAT|UCX|HWLOC)_'); do options+=(-x "$name"); done
+    if [[ -n $conda_prefix ]]; then
+        options+=(--prefix "$conda_prefix" -x "LD_PRELOAD=$conda_prefix/lib/libpmix.so.2")
+    fi
+    "${conda_prefix:+$conda_prefix/bin/}mpirun" --host "$hosts" -n 2 --map-by node --bind-to core \
+        "${options[@]}" "$@" </dev/null
+}
+
 # taskset puts the ranks where leat-run would; mpirun's own binding may choose other cores.
 run_mpi() {
+    if [[ -n $hosts ]]; then
+        run_on_hosts "$peer_build/bin/mpi-bench" "$@"
+        return
+    fi
     "${isolate[@]}" "${conda_prefix:+$conda_prefix/bin/}mpirun" --host localhost:2 --bind-to none \
         -n 1 taskset -c "${peer_cpus[0]}" "$peer_build/bin/mpi-bench" "$@" : \
         -n 1 taskset -c "${peer_cpus[1]}" "$peer_build/bin/mpi-bench" "$@" </dev/null
@@ -105,7 +131,7 @@ run_mpi_ucx() {
 }
 
 ucx_over_tcp() {
-    UCX_TLS=tcp,self UCX_NET_DEVICES=lo "$@"
+    if [[ -n $hosts ]]; then UCX_TLS=tcp,self "$@"; else UCX_TLS=tcp,self UCX_NET_DEVICES=lo "$@"; fi
 }
 
 # By default UCX sends long messages in 8 KiB pieces, at a third of the bandwidth that it can reach.
@@ -130,5 +156,6 @@ run_peer() {
     ucx-put) UCX_RNDV_SCHEME=put_zcopy ucx_over_tcp run_peer ucx "${@:2}" ;;
     mpi-tcp) OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,tcp OMPI_MCA_osc=^ucx,sm run_mpi "${heap[@]}" ;;
     mpi-ucx-tcp) ucx_over_tcp with_long_segments run_mpi_ucx ucx "${heap[@]}" ;;
+    mpi-ucx-verbs) UCX_TLS=${UCX_TLS:-ib,self} run_mpi_ucx ucx "${heap[@]}" ;;
     esac
 }

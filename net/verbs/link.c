@@ -178,18 +178,18 @@ void link_lose_route(const struct route *route, enum ibv_wc_status status)
                   route->purpose == PURPOSE_RDMA ? "an RDMA request" : "a packet",
                   peer_name(link->line.peer).text, route->path->port->rail->name,
                   ibv.wc_status_str(status));
+    setup_give_up(link);
     if (status == IBV_WC_LOC_PROT_ERR)
         link_lose(link, -EFAULT, "a buffer of a transfer with the peer is not mapped");
-    else if (status == IBV_WC_RETRY_EXC_ERR)
-        link_lose(link, -ECONNRESET,
-                  "the peer's RDMA device does not answer: a link is down, or the two devices are "
-                  "not on one network; see LEAT_VERBS_DEVICES");
     else
-        link_lose(link, -ECONNRESET, "the RDMA connection to the peer has broken");
+        link_lose(link, -ECONNRESET, CAUSE_BROKEN);
 }
 
 void link_lose_call(struct verbs_link *link, int status)
 {
+    log_write(&link->verbs->loop->log, LOG_WARN, "a call to an RDMA device for %s failed: %s",
+              peer_name(link->line.peer).text, strerrordesc_np(-status));
+    setup_give_up(link);
     if (status == -ENOMEM)
         link_lose(link, status,
                   "the RDMA device has no room for another connection; check RLIMIT_MEMLOCK "

@@ -307,7 +307,6 @@ int verbs_open_rails(struct memory *memory)
         return -ENODEV;
 
     struct ibv_device **devices = ibv.list_devices(NULL);
-    survey.status = error_set(-ENODEV, "this host has no InfiniBand or RoCE device");
     if (devices && *devices)
         survey_devices(&survey, devices);
     if (devices)
@@ -324,7 +323,10 @@ int verbs_open_rails(struct memory *memory)
             rail_release(rail);
         }
     }
-    return added ? 0 : survey.status;
+    if (added)
+        return 0;
+    return survey.status ? survey.status
+                         : error_set(-ENODEV, "this host has no InfiniBand or RoCE device");
 }
 
 int rails_of(const struct memory *memory, struct rail *rails[MAX_RAILS])

@@ -26,7 +26,8 @@ struct rail {
     struct ibv_mr *fence;
 
     _Atomic unsigned holders;
-    _Atomic bool has_device_memory, refuses_device_memory;
+    _Atomic bool has_device_memory;
+    _Atomic int by_dmabuf, by_peer_memory; /* what is known of each way to register that */
 
     pthread_mutex_t lock; /* for the rest */
     struct list ports;

@@ -18,17 +18,33 @@ static struct rail *rail_of(struct domain *domain)
     return CONTAINER_OF(domain, struct rail, domain);
 }
 
-static struct ibv_mr *register_dmabuf(const struct rail *rail, const struct kind *kind,
+enum { UNTRIED, WORKS, REFUSED };
+
+/* A way that fails before it has ever worked is not tried again. */
+static struct ibv_mr *learn(_Atomic int *way, struct ibv_mr *mr)
+{
+    int untried = UNTRIED;
+
+    if (mr)
+        store_relaxed(way, WORKS);
+    else if (errno != ENOMEM)
+        atomic_compare_exchange_strong(way, &untried, REFUSED);
+    return mr;
+}
+
+/* That one allocation cannot be exported says nothing about the next. */
+static struct ibv_mr *register_dmabuf(struct rail *rail, const struct kind *kind,
                                       struct range range, uint64_t address, unsigned access)
 {
     struct range pages = range_pages(range);
-    int fd = ibv.reg_dmabuf_mr && kind->ops->dmabuf ? kind->ops->dmabuf(pages) : -1;
+    int fd = kind->ops->dmabuf(pages);
 
     if (fd < 0)
         return NULL;
 
-    struct ibv_mr *mr = ibv.reg_dmabuf_mr(rail->pd, range.start - pages.start, range_size(range),
-                                          address, fd, (int)access);
+    struct ibv_mr *mr =
+        learn(&rail->by_dmabuf, ibv.reg_dmabuf_mr(rail->pd, range.start - pages.start,
+                                                  range_size(range), address, fd, (int)access));
     close(fd);
     return mr;
 }
@@ -38,18 +54,17 @@ static struct ibv_mr *register_device_memory(struct rail *rail, const struct kin
                                              struct range range, uint64_t address, unsigned access)
 {
     struct allocation allocation;
+    struct ibv_mr *mr = NULL;
+    bool reachable = kind->ops->locate && kind->ops->locate((void *)range.start, &allocation);
 
-    if (load_relaxed(&rail->refuses_device_memory) || !kind->ops->locate ||
-        !kind->ops->locate((void *)range.start, &allocation)) {
-        errno = EOPNOTSUPP;
-        return NULL;
-    }
-
-    struct ibv_mr *mr = register_dmabuf(rail, kind, range, address, access);
-    if (mr || (mr = rail_register(rail, range, address, access)))
+    errno = EOPNOTSUPP;
+    if (reachable && ibv.reg_dmabuf_mr && kind->ops->dmabuf &&
+        load_relaxed(&rail->by_dmabuf) != REFUSED)
+        mr = register_dmabuf(rail, kind, range, address, access);
+    if (reachable && !mr && load_relaxed(&rail->by_peer_memory) != REFUSED)
+        mr = learn(&rail->by_peer_memory, rail_register(rail, range, address, access));
+    if (mr)
         store_relaxed(&rail->has_device_memory, true);
-    else if (errno != ENOMEM && !load_relaxed(&rail->has_device_memory))
-        store_relaxed(&rail->refuses_device_memory, true);
     return mr;
 }
 

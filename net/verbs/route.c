@@ -11,6 +11,9 @@ enum { SIGNAL_EVERY = 32 };
 enum { NUMBER_BITS = 20, SERIAL_BITS = 18, SLOT_BITS = 25 };
 enum { NUMBER_MASK = (1 << NUMBER_BITS) - 1, SERIAL_MASK = (1 << SERIAL_BITS) - 1 };
 
+/* So that numbers wrap in every run, and not only in the longest. */
+#define FIRST_NUMBER (UINT32_MAX - ROUTE_DEPTH / 8)
+
 static struct port *port_of(const struct route *route)
 {
     return route->path->port;
@@ -37,7 +40,7 @@ int route_open(struct route *route)
     if (slot == TABLE_NONE)
         return -ENOMEM;
     route->name = (uint64_t)slot << SERIAL_BITS | (++verbs->serial & SERIAL_MASK);
-    route->posted = route->signalled = route->completed = 0;
+    route->posted = route->signalled = route->completed = FIRST_NUMBER;
 
     int status = slot >> SLOT_BITS ? -ENOMEM : verbs->mode->open(route);
     if (status < 0)

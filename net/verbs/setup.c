@@ -11,6 +11,7 @@ enum note_kind {
     NOTE_REQUEST, /* my end of a new RDMA route on that path; forget any before it */
     NOTE_GRANT,   /* the other end of that */
     NOTE_REVOKE,  /* what I have granted on that path is gone; ask again */
+    NOTE_BROKEN,  /* a device has failed me, and I am giving you up */
 };
 
 enum { HOP_LIMIT = 64 };
@@ -176,6 +177,12 @@ static void on_ready(struct verbs_link *link, const struct note *note)
     rdma_on_ready(link);
 }
 
+void setup_give_up(struct verbs_link *link)
+{
+    if (!link->lost)
+        say(link, &(struct note){.kind = NOTE_BROKEN}, sizeof(struct note));
+}
+
 void setup_rdma_route(struct verbs_link *link, struct path *path)
 {
     int status = route_open(&path->rdma);
@@ -235,7 +242,9 @@ static void on_note(struct verbs_link *link, const struct note *note)
 
     if (link->severed)
         return;
-    if (!is_expected(link, note))
+    if (note->kind == NOTE_BROKEN)
+        link_lose(link, -ECONNRESET, CAUSE_BROKEN);
+    else if (!is_expected(link, note))
         link_lose(link, -EPROTO, NULL);
     else if (note->kind == NOTE_READY)
         on_ready(link, note);

@@ -16,6 +16,10 @@
 enum { ROUTE_DEPTH = 128, PORT_DEPTH = 4096 };
 enum { BATCH_LENGTH = 32 };
 
+#define CAUSE_BROKEN                                                                               \
+    "the RDMA connection has broken: a link is down, a device has failed, or the two devices are " \
+    "not on one network; see the logs of both ranks, and LEAT_VERBS_DEVICES"
+
 /* One loop's use of one rail. */
 struct port {
     struct source source;
@@ -242,6 +246,8 @@ void links_probe(struct verbs *verbs, bool even_if_heard);
 void setup_begin(struct verbs_link *link);
 /* Reads what the line has. */
 void setup_continue(struct verbs_link *link);
+/* Tells the peer that the end of file which follows is no death. */
+void setup_give_up(struct verbs_link *link);
 /* Asks the peer for the other end of a path's RDMA route. rdma_on_route follows. */
 void setup_rdma_route(struct verbs_link *link, struct path *path);
 /* Tells the peer that the route by which it was served on a path is void. */

@@ -8,6 +8,9 @@ target_link_libraries(gpu_fixture PUBLIC leat_test_support CUDA::cudart)
 leat_add_gpu_test(gpu LIBRARIES gpu_fixture TIMEOUT 180 SOURCES
   events.c layouts.c pools.c sharing.c streams.c transfers.c)
 leat_add_gpu_test(gpu-kinds INTERNAL LIBRARIES gpu_fixture SOURCES kinds.c)
+if(LEAT_HAVE_VERBS)
+  leat_add_gpu_test(gpu-verbs LIBRARIES gpu_fixture fake-mlx5 SOURCES ../net/verbs/device_memory.c)
+endif()
 
 find_program(PTXAS ptxas HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)
 add_test(NAME gpu/kernel/ptxas_compiles_it COMMAND ${PTXAS} --warning-as-error -arch=sm_90

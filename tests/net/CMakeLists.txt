@@ -23,4 +23,5 @@ leat_add_test(net_units INTERNAL SOURCES
 add_subdirectory(tcp)
 if(LEAT_HAVE_VERBS)
   add_subdirectory(fake_verbs)
+  add_subdirectory(verbs)
 endif()

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -24,6 +25,14 @@ enum { LONGEST_SWEEP = 5 };
 #else
 enum { LONGEST_SWEEP = MAX_ACTORS };
 #endif
+
+/* For a machine as slow as the RDMA guest. */
+static int number_from(const char *variable, int otherwise)
+{
+    const char *text = getenv(variable);
+
+    return text ? (int)strtol(text, NULL, 10) : otherwise;
+}
 
 struct stage *stage;
 _Thread_local struct seat *own_seat;
@@ -172,7 +181,8 @@ static bool is_over(int index)
 
 static void supervise(void)
 {
-    time_t deadline = time(NULL) + PATIENCE_SECONDS;
+    int patience = number_from("TEST_PATIENCE", PATIENCE_SECONDS);
+    time_t deadline = time(NULL) + patience;
 
     while (stage->verdict < FAILED) {
         int running = 0;
@@ -181,7 +191,7 @@ static void supervise(void)
         if (!running)
             break;
         if (time(NULL) > deadline)
-            blame("%d still running after %d s", running, PATIENCE_SECONDS);
+            blame("%d still running after %d s", running, patience);
         doze(MS);
     }
     for (int i = 0; i < job.runners; i++) {
@@ -308,7 +318,7 @@ void run_job(const struct plan *plan, const char *label, const char *const *sett
     for (int count = plan->fewest ? plan->fewest : plan->actors; count <= plan->actors; count++) {
         job.plan.actors = count;
         run_once(label, settings);
-        if (count >= LONGEST_SWEEP)
+        if (count >= number_from("TEST_LONGEST_SWEEP", LONGEST_SWEEP))
             break;
     }
 }

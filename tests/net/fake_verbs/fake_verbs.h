@@ -20,6 +20,7 @@ struct fake_verbs_model {
     bool no_paging;      /* no on-demand paging */
     bool no_dc_paging;   /* on-demand paging for RC alone */
     bool no_dmabuf;      /* ibv_reg_dmabuf_mr is not supported */
+    bool few_keys;       /* a new region takes the first free slot, which has only four keys */
     size_t locked_limit; /* bytes that may be pinned; 0 for any number */
     uint32_t max_message;
     bool peer_memory;       /* a module lets ibv_reg_mr take the CUDA double's device memory */

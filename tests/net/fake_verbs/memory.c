@@ -89,10 +89,13 @@ static struct ibv_mr *enrol(struct mr *draft, int error, bool dmabuf)
         return leave_with(error);
 
     struct pd *pd = OWN(pd, ibv, draft->ibv.pd);
+    if (fake_verbs_model.few_keys)
+        fabric->last.mrs = 0;
     struct mr *mr = TAKE(mrs);
+    uint32_t variant = fake_verbs_model.few_keys ? mr->slot.lives % 4 : mr->slot.lives;
     draft->slot = mr->slot;
     draft->pd = INDEX_IN(pds, pd);
-    draft->ibv.lkey = (uint32_t)INDEX_IN(mrs, mr) << SLOT_SHIFT | (uint16_t)(mr->slot.lives << 1);
+    draft->ibv.lkey = (uint32_t)INDEX_IN(mrs, mr) << SLOT_SHIFT | (uint16_t)(variant << 1);
     draft->ibv.rkey = draft->ibv.lkey | REMOTE_BIT;
     *mr = *draft;
     pd->slot.users++;
