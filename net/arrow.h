@@ -3,7 +3,7 @@
 #ifndef LEAT_NET_ARROW_H
 #define LEAT_NET_ARROW_H
 
-#include "net/endpoint.h"
+#include "net/receive.h"
 #include "runtime/trace.h"
 
 /* Before a message's frame is offered to the link. 0 unless the loop is traced. */
@@ -25,11 +25,13 @@ static inline uint32_t arrow_number(struct endpoint *endpoint)
     return endpoint->messages_in++;
 }
 
-static inline void arrow_end(const struct endpoint *endpoint, const struct future *receive,
+static inline void arrow_end(const struct endpoint *endpoint, struct receive *receive,
                              uint32_t number)
 {
-    if (unlikely(future_loop(receive)->trace))
-        trace_received(receive, endpoint->peer, number);
+    const struct future *future = future_of_arguments(receive);
+
+    if (unlikely(future_loop(future)->trace) && !receive->probe)
+        trace_received(future, endpoint->peer, number);
 }
 
 #endif

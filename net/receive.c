@@ -61,7 +61,7 @@ static NOINLINE void unpack(struct endpoint *endpoint, struct receive *receive, 
 }
 
 static void take_bytes(struct endpoint *endpoint, struct receive *receive, uint64_t tag,
-                       const void *bytes, size_t length, uint32_t number)
+                       const void *bytes, size_t length)
 {
     struct future *future = future_of_arguments(receive);
     int status = length > receive->capacity ? -EMSGSIZE : 0;
@@ -72,7 +72,6 @@ static void take_bytes(struct endpoint *endpoint, struct receive *receive, uint6
         return;
     }
     net_count(endpoint->net, COUNTER_NET_RECEIVES, 1);
-    arrow_end(endpoint, future, number);
     length = min_size(length, receive->capacity);
     if (!buffer_of_is_simple(future)) {
         unpack(endpoint, receive, bytes, length, status);
@@ -101,7 +100,7 @@ static void take_announced(struct endpoint *endpoint, struct receive *receive, u
         return;
     }
     net_count(endpoint->net, COUNTER_NET_RECEIVES, 1);
-    arrow_end(endpoint, future, announcement->number);
+    arrow_end(endpoint, receive, announcement->number);
     rendezvous_fetch(endpoint, future, announcement, grant, buffer_of(future, receive->data),
                      receive->capacity);
 }
@@ -126,7 +125,8 @@ bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void 
     for (struct receive *receive; !taken && (receive = find_request(endpoint, frame));) {
         taken = !receive->probe;
         unpost(&endpoint->net->matchers[receive->lane], receive);
-        take_bytes(endpoint, receive, frame.word, body, frame.length, number);
+        arrow_end(endpoint, receive, number);
+        take_bytes(endpoint, receive, frame.word, body, frame.length);
     }
     if (!taken)
         unexpected_store(endpoint, frame, number, body);
@@ -185,8 +185,9 @@ static bool take_stored(struct net *net, struct receive *receive)
         bool consumes = !receive->probe;
 
         if (!message->announced) {
-            take_bytes(message->endpoint, receive, found->tag, message->bytes, announcement->length,
-                       announcement->number);
+            arrow_end(message->endpoint, receive, announcement->number);
+            take_bytes(message->endpoint, receive, found->tag, message->bytes,
+                       announcement->length);
         } else if (message->endpoint->status && receive->match.peer != LEAT_ANY_PEER) {
             receive_set_envelope(future_of_arguments(receive), found->peer, found->tag, 0);
             endpoint_end_future(message->endpoint, future_of_arguments(receive), false);

@@ -163,7 +163,6 @@ static NOINLINE void leave_hold(struct future *future)
 void future_end(struct future *future, int status, const char *reason)
 {
     leat_loop *loop = future_loop(future);
-    uint32_t slot = load_relaxed(&future->slot);
 
     if (unlikely(status < 0) && status != -EMSGSIZE && !future->operation->keeps_length)
         future->length = 0;
@@ -171,14 +170,14 @@ void future_end(struct future *future, int status, const char *reason)
         status = -ETIMEDOUT;
         reason = NULL;
     }
-    if (unlikely(loop->trace))
-        trace_end(future, status, reason);
-    future->phase = FUTURE_ENDED;
     future->reason = reason;
+    if (unlikely(loop->trace))
+        trace_end(future, status);
+    future->phase = FUTURE_ENDED;
     if (future->extras & FUTURE_TIMEOUT)
         timer_stop(&loop->timers, &future->timer);
-    if (likely(slot != TABLE_NONE))
-        table_remove(&loop->futures, slot);
+    if (likely(future_is_filed(future)))
+        table_remove(&loop->futures, load_relaxed(&future->slot));
     if (unlikely(future->extras & FUTURE_HELD))
         leave_hold(future);
     else if (future->group)

@@ -292,7 +292,7 @@ void trace_begin(const struct future *future)
     close_packet(trace);
 }
 
-void trace_end(const struct future *future, int status, const char *reason)
+void trace_end(const struct future *future, int status)
 {
     leat_loop *loop = future_loop(future);
     struct trace *trace = loop->trace;
@@ -308,7 +308,7 @@ void trace_end(const struct future *future, int status, const char *reason)
     if (future->tag)
         note_number(trace, "tag", NOTE_HEXADECIMAL, future->tag);
     if (status < 0)
-        note_text(trace, "error", reason ? reason : leat_strerror(status));
+        note_text(trace, "error", future->reason ? future->reason : leat_strerror(status));
     close_packet(trace);
     /* The program may well abort when it hears of this. */
     if (status < 0 && status != -ECANCELED && status != -ETIMEDOUT)

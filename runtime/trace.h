@@ -17,7 +17,7 @@ void trace_join(leat_loop *loop, uint64_t world);
 
 /* A future's span. It ends before the future leaves the loop's table, and need not have begun. */
 COLD void trace_begin(const struct future *future);
-COLD void trace_end(const struct future *future, int status, const char *reason);
+COLD void trace_end(const struct future *future, int status);
 
 /* The two ends of an arrow. `number` counts the messages from one loop to another, and is all that
  * the two have to agree on. A message may be received before its sender knows that it has left, so
