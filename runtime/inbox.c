@@ -9,6 +9,8 @@
 
 #define ASLEEP ((struct task *)1)
 
+enum { STEPS_AHEAD = 8 };
+
 int inbox_open(struct inbox *inbox)
 {
     descriptor_begin();
@@ -46,14 +48,29 @@ void inbox_post(struct inbox *inbox, struct task *task)
     }
 }
 
+/* Each step along the stack waits for a line that the poster has. But a burst tends to come from an
+ * array, so two equal steps say where later ones will lead. Returns this step. */
+static uintptr_t look_ahead(const struct task *task, uintptr_t last_step)
+{
+    uintptr_t step = (uintptr_t)task->next - (uintptr_t)task;
+
+    if (step == last_step) {
+        uintptr_t ahead = (uintptr_t)task + STEPS_AHEAD * step;
+        prefetch_for_write((const void *)ahead);
+        prefetch_for_write((const void *)(ahead + CACHE_LINE));
+    }
+    return step;
+}
+
 int inbox_drain(struct inbox *inbox)
 {
     struct task *newest = atomic_exchange_explicit(&inbox->head, NULL, memory_order_acquire);
     struct task *oldest = NULL;
     int count = 0;
 
-    while (newest) {
+    for (uintptr_t step = 0; newest;) {
         struct task *task = newest;
+        step = look_ahead(task, step);
         newest = task->next;
         task->next = oldest;
         oldest = task;
