@@ -120,7 +120,7 @@ static void read_event(struct timeline *timeline, struct bytes event, uint64_t t
 
     CHECK(track && track->parent && time >= track->time);
     CHECK_IN(type, BEGIN, INSTANT);
-    CHECK_EQ(type == BEGIN, !track->open);
+    CHECK(type == BEGIN ? !track->open : track->open != NULL);
     track->time = time;
     if (type == BEGIN) {
         track->open = &timeline->spans[timeline->span_count++];
