@@ -80,8 +80,9 @@ LONE_TEST(events, a_loop_that_sleeps_on_its_descriptor_is_woken)
     struct pollfd fd = {.fd = leat_loop_fd(me->loop), .events = POLLIN};
     leat_future f;
 
-    check_stays_pending(post_event(me, &f, record(stream)));
-    CHECK_GE(counter(me, "loop.sleeps"), 1);
+    post_event(me, &f, record(stream));
+    while (!counter(me, "loop.sleeps"))
+        check_stays_pending(&f);
     while (leat_arm(me->loop) < 0)
         leat_poll(me->loop, 0);
     lift(brake);
