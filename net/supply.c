@@ -295,12 +295,12 @@ bool supply_on_release(struct endpoint *endpoint, uint64_t number, uint64_t posi
     if (!transfer || transfer->state != TRANSFER_GRANTING || transfer->step != stage_step ||
         position > transfer->granted || position >= transfer->length)
         return false;
-    for (struct piece *piece; (piece = piece_first(transfer)) && piece->start < position;) {
+    /* A partner with shorter pieces may be partway through one of these. */
+    for (struct piece *piece;
+         (piece = piece_first(transfer)) && piece->start + piece->length <= position;) {
         transfer->moved = piece->start + piece->length;
         piece_drop(piece);
     }
-    if (transfer->moved != position)
-        return false;
     transfer_wake(transfer);
     return true;
 }
