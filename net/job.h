@@ -64,6 +64,8 @@ struct directory {
     int (*fetch)(struct directory *directory, struct lookup *lookup);
     /* False if it has been posted. Either way, the directory is done with it and with its inbox. */
     bool (*withdraw)(struct directory *directory, struct lookup *lookup);
+    /* At finalize, when no lookup is waiting. This one may block. */
+    void (*close)(struct directory *directory);
 };
 
 struct job {

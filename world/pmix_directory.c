@@ -265,6 +265,18 @@ static int start_asker(struct pmix_directory *self)
     return status;
 }
 
+/* Answers that PMIx still owes are dropped when they come. */
+static void close_directory(struct directory *directory)
+{
+    struct pmix_directory *self = lock_directory(directory);
+
+    self->closed = true;
+    pthread_cond_signal(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    pthread_join(self->asker, NULL);
+    unlock_and_let_go(lock_directory(directory));
+}
+
 int pmix_directory_open(struct directory **directory, const char *key, const struct card *own,
                         const struct log *log)
 {
@@ -274,7 +286,7 @@ int pmix_directory_open(struct directory **directory, const char *key, const str
     if (!self)
         return error_set(-ENOMEM, "out of memory");
     *self = (struct pmix_directory){
-        .directory = {.find = find, .fetch = fetch, .withdraw = withdraw},
+        .directory = {.find = find, .fetch = fetch, .withdraw = withdraw, .close = close_directory},
         .own = *own,
         .log = *log,
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -294,15 +306,4 @@ int pmix_directory_open(struct directory **directory, const char *key, const str
     }
     *directory = &self->directory;
     return 0;
-}
-
-void pmix_directory_close(struct directory *directory)
-{
-    struct pmix_directory *self = lock_directory(directory);
-
-    self->closed = true;
-    pthread_cond_signal(&self->changed);
-    pthread_mutex_unlock(&self->lock);
-    pthread_join(self->asker, NULL);
-    unlock_and_let_go(lock_directory(directory));
 }

@@ -10,7 +10,4 @@
 int pmix_directory_open(struct directory **directory, const char *key, const struct card *own,
                         const struct log *log);
 
-/* No lookup may be waiting. Answers that PMIx still owes are dropped when they come. */
-void pmix_directory_close(struct directory *directory);
-
 #endif

@@ -11,7 +11,6 @@
 #include "net/verbs/verbs.h"
 #include "runtime/dump.h"
 #include "runtime/error.h"
-#include "world/pmix_directory.h"
 #include "world/pmix_session.h"
 
 const struct transport_ops *const world_transports[] = {&self_transport, &shm_transport,
@@ -36,7 +35,7 @@ void world_destroy(leat_world *world)
     if (world->memory_is_open)
         memory_close(&world->memory);
     if (world->job.directory)
-        pmix_directory_close(world->job.directory);
+        world->job.directory->close(world->job.directory);
     if (world->has_seat)
         pmix_session_leave();
     free(world->job.addresses);
