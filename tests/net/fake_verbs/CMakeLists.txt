@@ -7,6 +7,8 @@ target_include_directories(fake-verbs PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(fake-verbs PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(fake-mlx5 PUBLIC fake-verbs)
 target_link_options(fake-verbs PRIVATE LINKER:-z,nodelete)
+# Or else a test that names none of its symbols would be given the real one.
+target_link_options(fake-mlx5 INTERFACE LINKER:--no-as-needed)
 set_target_properties(fake-verbs PROPERTIES OUTPUT_NAME ibverbs)
 set_target_properties(fake-mlx5 PROPERTIES OUTPUT_NAME mlx5)
 set_target_properties(fake-verbs fake-mlx5 PROPERTIES

@@ -87,9 +87,9 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
     int device = OWN(context, verbs.context, context)->device;
     REQUIRE(port == 1 && size == sizeof *attr, "ibv_query_port of port %d", port);
     *attr = (struct ibv_port_attr){
-        .state = fabric->port_down[device] ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
+        .state = fabric->processes[self].port_down[device] ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
         .max_mtu = IBV_MTU_4096,
-        .active_mtu = IBV_MTU_4096,
+        .active_mtu = fake_verbs_model.mtu,
         .gid_tbl_len = GID_TABLE,
         .max_msg_sz = fake_verbs_model.max_message,
         .pkey_tbl_len = 1,
@@ -118,9 +118,9 @@ void fake_verbs_set_port(int device, bool up)
                                     .event_type = up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR};
 
     enter();
-    fabric->port_down[device] = !up;
+    fabric->processes[self].port_down[device] = !up;
     for (int i = 0; i < MAX_CONTEXTS; i++)
-        if (fabric->contexts[i].slot.owner && fabric->contexts[i].device == device)
+        if (fabric->contexts[i].slot.owner == self && fabric->contexts[i].device == device)
             raise_event(i, event);
     leave(0);
 }

@@ -244,7 +244,7 @@ int poll_cq(struct ibv_cq *cq, int capacity, struct ibv_wc *wcs)
         const struct completion *entry = entry_at(own, 0);
         struct qp *qp = &fabric->qps[entry->qp];
         if (entry->of_send)
-            retire(qp, entry);
+            retire(qp, entry->retires, entry->wc.status == IBV_WC_SUCCESS);
         else
             fabric->srqs[qp->srq].unpolled--;
         wcs[count++] = entry->wc;

@@ -19,7 +19,8 @@ enum { TICK_NS = 1000000, IDLE_TICKS = 8 };
 
 struct fabric *fabric;
 int self;
-struct fake_verbs_model fake_verbs_model = {.devices = 2, .max_message = 1U << 30};
+struct fake_verbs_model fake_verbs_model = {
+    .devices = 2, .max_message = 1U << 30, .mtu = IBV_MTU_4096};
 
 static struct {
     pthread_mutex_t lock;
@@ -232,13 +233,14 @@ int refusal(const char *call)
     return refused.error;
 }
 
-void fake_verbs_refuse(const char *call, int spared, int error)
+bool fake_verbs_refuse(const char *call, int spared, int error)
 {
     enter();
+    bool unspent = refused.call;
     refused.call = call;
     refused.spared = spared;
     refused.error = error;
-    leave(0);
+    return leave(unspent);
 }
 
 struct fake_verbs_counts fake_verbs_count(void)

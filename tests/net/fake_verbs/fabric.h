@@ -27,6 +27,8 @@ enum {
     MAX_SGE = 4,
     MAX_INLINE = 256,
     MAX_READS = 16,
+    MAX_PARCELS = 16384,
+    MAX_SEND = 36 * 1024,
     NONE = -1,
 };
 
@@ -42,7 +44,7 @@ struct process {
     struct slot slot;
     pid_t pid;
     uint64_t probe; /* an address that can be read for as long as it lives */
-    bool dead, held;
+    bool dead, held, port_down[FAKE_MAX_DEVICES];
     bool ticking;          /* its thread will wake by itself */
     bool owes;             /* some mailbox's descriptor is behind */
     _Atomic uint32_t bell; /* wakes its thread */
@@ -127,7 +129,9 @@ struct request {
     enum ibv_wr_opcode opcode;
     unsigned flags;
     __be32 immediate;
-    uint32_t rkey, length, digest;
+    uint32_t rkey, length;
+    int64_t posted_at;
+    int parcel; /* of a send that is not inline */
     uint64_t remote;
     int ah; /* for DC, with the next three */
     unsigned ah_lives;
@@ -137,6 +141,13 @@ struct request {
     int sge_count;
     struct ibv_sge sges[MAX_SGE];
     char bytes[MAX_INLINE];
+};
+
+/* What a send's buffer held when it was posted. A process takes longer to die than an adapter takes
+ * to read that, so it outlives the sender. */
+struct parcel {
+    int next_free;
+    char bytes[MAX_SEND];
 };
 
 enum service { RC, DCI, DCT };
@@ -163,8 +174,8 @@ struct qp {
 
 struct fabric {
     pthread_mutex_t lock;
-    bool port_down[FAKE_MAX_DEVICES];
     uint64_t random;
+    int free_parcel, parcels_used;
     int queued_count, queued[MAX_QPS]; /* queue pairs with requests to carry out */
     struct {
         int processes, mailboxes, contexts, pds, mrs, ahs, cqs, srqs, qps;
@@ -178,6 +189,7 @@ struct fabric {
     struct cq cqs[MAX_CQS];
     struct srq srqs[MAX_SRQS];
     struct qp qps[MAX_QPS];
+    struct parcel parcels[MAX_PARCELS];
 };
 
 /* The calls that libmlx5 passes on. */
@@ -245,8 +257,8 @@ void offer_builders(struct qp *qp);
 int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 
 int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
-/* A send's completion has been polled. */
-void retire(struct qp *qp, const struct completion *completion);
+/* Frees the send queue's slots up to there. With `checked`, their requests have succeeded. */
+void retire(struct qp *qp, unsigned position, bool checked);
 
 /* wire.c */
 enum pace { LAZY, PROMPT, RETRY };

@@ -8,7 +8,6 @@
 
 #include <infiniband/verbs.h>
 #include <stdbool.h>
-#include <sys/types.h>
 
 enum { FAKE_MAX_DEVICES = 4 };
 
@@ -23,6 +22,7 @@ struct fake_verbs_model {
     bool few_keys;       /* a new region takes the first free slot, which has only four keys */
     size_t locked_limit; /* bytes that may be pinned; 0 for any number */
     uint32_t max_message;
+    enum ibv_mtu mtu;
     bool peer_memory;       /* a module lets ibv_reg_mr take the CUDA double's device memory */
     const char *unpinnable; /* to pin this byte is a breach */
 };
@@ -43,18 +43,18 @@ struct fake_verbs_counts fake_verbs_count(void);
 /* Fails one of the requests of this process. */
 struct fake_verbs_fault {
     enum ibv_wc_status status;
-    bool rdma;     /* a read or a write; otherwise a send */
-    pid_t towards; /* or 0 for any process */
-    int spared;    /* so many such requests succeed first */
+    bool rdma;  /* a read or a write; otherwise a send */
+    int spared; /* so many such requests succeed first */
 };
 
 void fake_verbs_inject(struct fake_verbs_fault fault);
 /* After `spared` more successes, the call of that name fails once with that errno. It is one that
- * makes an object, or ibv_modify_qp. */
-void fake_verbs_refuse(const char *call, int spared, int error);
+ * makes an object, or ibv_modify_qp. Returns whether the refusal that this replaces was still to
+ * come. */
+bool fake_verbs_refuse(const char *call, int spared, int error);
 /* While it is held, requests to this process wait, as if for a very slow link. */
 void fake_verbs_hold(bool held);
-/* For every process. */
+/* Of this process alone, as if it had a host of its own. */
 void fake_verbs_set_port(int device, bool up);
 
 #endif

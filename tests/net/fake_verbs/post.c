@@ -1,8 +1,6 @@
 /* Posting work, by list or by builder, and what must stay true until its completion is polled. */
 #include "tests/net/fake_verbs/fabric.h"
 
-enum { DIGESTED = 128 };
-
 static struct request *begin(struct qp *qp, enum ibv_wr_opcode opcode, uint64_t id, unsigned flags)
 {
     REQUIRE(qp->state == IBV_QPS_RTS || qp->state == IBV_QPS_ERR, "a send posted in state %d",
@@ -54,24 +52,37 @@ static void set_address(struct qp *qp, struct request *request, struct ibv_ah *a
     request->target_key = key;
 }
 
-/* Checks the local buffers, and sums up the start of those of a send. */
-static uint32_t inspect(const struct qp *qp, const struct request *request, const char *when)
+static int take_parcel(void)
 {
+    int parcel = fabric->free_parcel ? fabric->free_parcel : ++fabric->parcels_used;
+
+    REQUIRE(parcel < MAX_PARCELS, "more than %d sends are outstanding", MAX_PARCELS);
+    fabric->free_parcel = fabric->parcels[parcel].next_free;
+    return parcel;
+}
+
+/* Checks the local buffers. Those of a send are copied at first, and compared at last. */
+static void inspect(const struct qp *qp, const struct request *request, bool at_last)
+{
+    const char *when = at_last ? "before its completion" : "when it is posted";
     unsigned access = request->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_LOCAL_WRITE : 0;
     const struct slot *ah = &fabric->ahs[request->ah].slot;
-    uint32_t digest = 0;
+    char *copy = fabric->parcels[request->parcel].bytes;
 
     REQUIRE(!request->ah || (ah->owner && ah->lives == request->ah_lives),
             "an address handle is gone %s", when);
-    for (const struct ibv_sge *sge = request->sges; sge < request->sges + request->sge_count;
-         sge++) {
-        const uint8_t *bytes =
-            (uint8_t *)translate(qp->pd, sge->lkey, sge->addr, sge->length, access);
-        REQUIRE(bytes, "lkey %#x does not cover its buffer %s", sge->lkey, when);
-        for (uint32_t i = 0; !is_rdma(request) && i < sge->length && i < DIGESTED; i++)
-            digest = digest * 31 + bytes[i];
+    for (int i = 0; i < request->sge_count; i++) {
+        struct ibv_sge sge = request->sges[i];
+        const char *bytes = (char *)translate(qp->pd, sge.lkey, sge.addr, sge.length, access);
+        REQUIRE(bytes, "lkey %#x does not cover its buffer %s", sge.lkey, when);
+        if (!request->parcel)
+            continue;
+        if (at_last)
+            REQUIRE(memcmp(copy, bytes, sge.length) == 0, "a send's buffer changed %s", when);
+        else
+            memcpy(copy, bytes, sge.length);
+        copy += sge.length;
     }
-    return digest;
 }
 
 static void ring_doorbell(struct qp *qp)
@@ -81,18 +92,25 @@ static void ring_doorbell(struct qp *qp)
         REQUIRE(qp->service == RC || request->ah, "a request without its address");
         REQUIRE(request->opcode != IBV_WR_RDMA_READ || qp->attr.max_rd_atomic,
                 "a read where max_rd_atomic is 0");
-        request->digest = inspect(qp, request, "when it is posted");
+        REQUIRE(is_rdma(request) || request->length <= MAX_SEND, "so long a send is not modelled");
+        request->posted_at = now();
+        if (!is_rdma(request) && request->sge_count)
+            request->parcel = take_parcel();
+        inspect(qp, request, false);
     }
     wire_queue(qp);
 }
 
-void retire(struct qp *qp, const struct completion *completion)
+void retire(struct qp *qp, unsigned position, bool checked)
 {
-    for (; qp->retired != completion->retires; qp->retired++) {
+    for (; qp->retired != position; qp->retired++) {
         const struct request *request = request_at(qp, qp->retired);
-        if (completion->wc.status == IBV_WC_SUCCESS)
-            REQUIRE(inspect(qp, request, "before its completion") == request->digest,
-                    "a send's buffer changed before its completion");
+        if (checked)
+            inspect(qp, request, true);
+        if (request->parcel) {
+            fabric->parcels[request->parcel].next_free = fabric->free_parcel;
+            fabric->free_parcel = request->parcel;
+        }
     }
 }
 

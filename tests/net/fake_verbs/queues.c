@@ -152,6 +152,7 @@ static void empty(struct qp *qp)
 {
     wire_unqueue(qp);
     purge_completions(qp);
+    retire(qp, qp->posted, false);
     qp->retired = qp->done = qp->posted = qp->built = qp->refusals = 0;
     qp->stalled_at = 0;
     fabric->srqs[qp->srq].leaky |= qp->may_receive;
@@ -168,7 +169,7 @@ static void take_attributes(struct qp *qp, const struct ibv_qp_attr *attr, int m
     TAKE_IF(IBV_QP_ACCESS_FLAGS, qp_access_flags, IBV_ACCESS_MW_BIND - 1)
     TAKE_IF(IBV_QP_PKEY_INDEX, pkey_index, 0)
     TAKE_IF(IBV_QP_PORT, port_num, 1)
-    TAKE_IF(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_4096)
+    TAKE_IF(IBV_QP_PATH_MTU, path_mtu, fake_verbs_model.mtu)
     TAKE_IF(IBV_QP_DEST_QPN, dest_qp_num, PSN_MASK)
     TAKE_IF(IBV_QP_RQ_PSN, rq_psn, PSN_MASK)
     TAKE_IF(IBV_QP_SQ_PSN, sq_psn, PSN_MASK)

@@ -10,6 +10,9 @@ enum { STALLED = -1 };
 /* What will never answer is given up sooner than the queue pair's timeout says. */
 enum { BRIEF_NS = 2000000, TIMEOUT_UNIT_NS = 4096, FOR_EVER = 7 };
 
+/* For how long a poll may leave a request alone. */
+enum { LEISURE_NS = 200000 };
+
 /* Bytes in some process. */
 struct extent {
     int process, count;
@@ -78,7 +81,9 @@ static struct extent local_side(const struct qp *qp, struct request *request)
 {
     struct extent extent = {self, 1, {{request->bytes, request->length}}};
 
-    if (request->sge_count)
+    if (request->parcel)
+        extent.parts[0].iov_base = fabric->parcels[request->parcel].bytes;
+    else if (request->sge_count)
         gather(&extent, qp, qp->pd, request->sges, request->sge_count);
     return extent;
 }
@@ -164,12 +169,6 @@ static int not_ready(struct qp *qp, struct qp *target, enum pace pace)
                : IBV_WC_RNR_RETRY_EXC_ERR;
 }
 
-/* A copy has failed, or had no bytes with which to find out whether the target lives. */
-static bool either_is_dead(struct qp *qp, struct qp *target)
-{
-    return !is_alive(process_of(qp)) || !is_alive(process_of(target));
-}
-
 static int deliver(struct qp *qp, struct request *request, struct qp *target, enum pace pace)
 {
     struct srq *srq = &fabric->srqs[target->srq];
@@ -184,9 +183,9 @@ static int deliver(struct qp *qp, struct request *request, struct qp *target, en
         return refuse(target, IBV_WC_REM_INV_REQ_ERR);
     }
     if (!request->length || !copy(&to, &from, request->length)) {
-        if (either_is_dead(qp, target))
+        if (!is_alive(process_of(target)))
             return unanswered(qp, false);
-        REQUIRE(!request->length, "the buffer of a send or a receive has been unmapped");
+        REQUIRE(!request->length, "the buffer of a receive has been unmapped");
     }
     if (request->opcode == IBV_WR_SEND_WITH_IMM) {
         wc.wc_flags = IBV_WC_WITH_IMM;
@@ -213,7 +212,9 @@ static int access_memory(struct qp *qp, struct request *request, struct qp *targ
             return IBV_WC_SUCCESS;
         }
     }
-    if (either_is_dead(qp, target))
+    if (!is_alive(process_of(qp)))
+        return IBV_WC_WR_FLUSH_ERR;
+    if (!is_alive(process_of(target)))
         return unanswered(qp, false);
     if (!allowed)
         return refuse(target, IBV_WC_REM_INV_REQ_ERR);
@@ -229,8 +230,8 @@ static struct qp *target_of(struct qp *qp)
     struct qp *target = &fabric->qps[number % MAX_QPS];
 
     if (!target->slot.owner || target->number != number || device_of(target) != device ||
-        target->service != (qp->service == DCI ? DCT : RC) || fabric->port_down[device] ||
-        fabric->port_down[device_of(qp)])
+        target->service != (qp->service == DCI ? DCT : RC) ||
+        process_of(target)->port_down[device] || process_of(qp)->port_down[device_of(qp)])
         return NULL;
     return target;
 }
@@ -245,13 +246,12 @@ static bool listens_to(const struct qp *target, const struct qp *qp, const struc
     return request->target_key == target->dc_key;
 }
 
-static int injected(struct qp *qp, const struct request *request, const struct qp *target)
+static int injected(struct qp *qp, const struct request *request)
 {
     struct fake_verbs_fault *fault = &process_of(qp)->fault;
     enum ibv_wc_status status = fault->status;
 
-    if (!status || fault->rdma != is_rdma(request) ||
-        (fault->towards && fault->towards != process_of(target)->pid) || fault->spared-- > 0)
+    if (!status || fault->rdma != is_rdma(request) || fault->spared-- > 0)
         return IBV_WC_SUCCESS;
     fault->status = IBV_WC_SUCCESS;
     return status;
@@ -273,7 +273,7 @@ static int carry_out(struct qp *qp, struct qp *target, enum pace pace)
         return STALLED;
     REQUIRE(target->attr.path_mtu == qp->attr.path_mtu, "the path MTUs differ");
 
-    int status = injected(qp, request, target);
+    int status = injected(qp, request);
     if (status == IBV_WC_SUCCESS)
         status = is_rdma(request) ? access_memory(qp, request, target)
                                   : deliver(qp, request, target, pace);
@@ -289,11 +289,12 @@ static bool run_queue_pair(struct qp *qp, enum pace pace)
         struct qp *target = target_of(qp);
         if (qp->slot.owner != self && (!target || target->slot.owner != self))
             return false;
-        if (pace == LAZY && random_below(&fabric->random, 4) == 0) {
+        if (pace == LAZY && random_below(&fabric->random, 4) == 0 &&
+            now() - request_at(qp, qp->done)->posted_at < LEISURE_NS) {
             fabric->processes[self].has_work = true;
             return true;
         }
-        int status = process_of(qp)->dead ? IBV_WC_WR_FLUSH_ERR : carry_out(qp, target, pace);
+        int status = carry_out(qp, target, pace);
         if (status == STALLED)
             return true;
         finish_request(qp, status);
