@@ -53,13 +53,14 @@ bool direct_locate(const void *data, struct allocation *allocation)
     return result == CUDA_SUCCESS;
 }
 
-int direct_dmabuf(struct range pages)
+int direct_dmabuf(struct range range)
 {
+    struct range pages = range_pages(range);
     struct pointer pointer;
     struct visit visit;
     int fd = -EOPNOTSUPP;
 
-    if (!enter((void *)pages.start, &pointer, &visit))
+    if (!enter((void *)range.start, &pointer, &visit))
         return fd;
     if (attribute(&pointer, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED)) {
         CUresult result = driver.cuMemGetHandleForAddressRange(

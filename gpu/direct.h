@@ -6,7 +6,7 @@
 
 /* For `struct kind_ops`. */
 bool direct_locate(const void *data, struct allocation *allocation);
-int direct_dmabuf(struct range pages);
+int direct_dmabuf(struct range range);
 void direct_flush(const void *data);
 
 #endif

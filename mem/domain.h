@@ -20,7 +20,8 @@ struct window_request {
 struct domain_ops {
     const char *name;
     /* These two may block, and run on a loop or on the helper thread. A range above QUICK_PIN is
-     * seen by one thread at a time. -ENOMEM says that undoing other pins may help. */
+     * seen by one thread at a time. -ENOMEM says that undoing other pins may help. The pin is of
+     * whole pages; a range starts within one only where a device's allocation does. */
     int (*pin)(struct domain *domain, struct range range, uint64_t *handle);
     void (*unpin)(struct domain *domain, uint64_t handle);
     /* With `on_demand_kinds`, in place of `pin`. Neither blocks; `prefetch` is optional. */

@@ -51,10 +51,11 @@ struct kind_ops {
     void (*release)(leat_loop *loop, void *imported);
 
     /* Optional, on any thread, for a domain whose device reaches this kind without the host.
-     * `locate` also readies the allocation for that. `dmabuf` returns a descriptor for whole pages
-     * or a status. `flush` follows such a device's writes, before anyone is told of them. */
+     * `locate` also readies the allocation for that. `dmabuf` returns a descriptor for the pages
+     * around a range, or a status. `flush` follows such a device's writes, before anyone is told of
+     * them. */
     bool (*locate)(const void *data, struct allocation *allocation);
-    int (*dmabuf)(struct range pages);
+    int (*dmabuf)(struct range range);
     void (*flush)(const void *data);
 };
 

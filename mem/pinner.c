@@ -103,6 +103,16 @@ static void populate(const struct pin_job *job)
     }
 }
 
+/* A short allocation of a device may start within a page, and the bytes before it be of no kind. */
+static int ask_domain(struct pin *pin)
+{
+    struct range range = pin->node.range;
+
+    if (pin->allocation.range.start > range.start)
+        range.start = pin->allocation.range.start;
+    return pin->domain->ops->pin(pin->domain, range, &pin->handle);
+}
+
 static void run_job(struct pinner *pinner, struct pin_job *job)
 {
     struct pin *pin = job->pin;
@@ -117,7 +127,7 @@ static void run_job(struct pinner *pinner, struct pin_job *job)
     job->yields = false;
     if (goes_on(job)) {
         pthread_mutex_unlock(&pinner->lock);
-        status = pin->domain->ops->pin(pin->domain, pin->node.range, &pin->handle);
+        status = ask_domain(pin);
         pthread_mutex_lock(&pinner->lock);
     }
     pinner->unfinished--;
@@ -195,7 +205,7 @@ static int make_at_once(struct pin *pin)
     struct domain *domain = pin->domain;
 
     if (!pin->on_demand)
-        return domain->ops->pin(domain, pin->node.range, &pin->handle);
+        return ask_domain(pin);
 
     int status = domain->ops->map_on_demand(domain, pin->node.range, &pin->handle);
     if (status == 0 && domain->ops->prefetch)

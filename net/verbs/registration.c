@@ -18,6 +18,14 @@ static struct rail *rail_of(struct domain *domain)
     return CONTAINER_OF(domain, struct rail, domain);
 }
 
+/* What to register. */
+struct subject {
+    struct range range;
+    uintptr_t sample; /* a byte of its first page that is of its kind */
+    uint64_t address; /* by which requests name its start */
+    unsigned access;
+};
+
 enum { UNTRIED, WORKS, REFUSED };
 
 /* A way that fails before it has ever worked is not tried again. */
@@ -34,47 +42,48 @@ static struct ibv_mr *learn(_Atomic int *way, struct ibv_mr *mr)
 
 /* That one allocation cannot be exported says nothing about the next. */
 static struct ibv_mr *register_dmabuf(struct rail *rail, const struct kind *kind,
-                                      struct range range, uint64_t address, unsigned access)
+                                      struct subject subject)
 {
-    struct range pages = range_pages(range);
-    int fd = kind->ops->dmabuf(pages);
+    struct range range = subject.range, pages = range_pages(range);
+    int fd = kind->ops->dmabuf((struct range){subject.sample, range.end});
 
     if (fd < 0)
         return NULL;
 
-    struct ibv_mr *mr =
-        learn(&rail->by_dmabuf, ibv.reg_dmabuf_mr(rail->pd, range.start - pages.start,
-                                                  range_size(range), address, fd, (int)access));
+    struct ibv_mr *mr = learn(
+        &rail->by_dmabuf, ibv.reg_dmabuf_mr(rail->pd, range.start - pages.start, range_size(range),
+                                            subject.address, fd, (int)subject.access));
     close(fd);
     return mr;
 }
 
 /* By dmabuf, or else as if it were the host's, which works where a peer-memory module is loaded. */
 static struct ibv_mr *register_device_memory(struct rail *rail, const struct kind *kind,
-                                             struct range range, uint64_t address, unsigned access)
+                                             struct subject subject)
 {
     struct allocation allocation;
     struct ibv_mr *mr = NULL;
-    bool reachable = kind->ops->locate && kind->ops->locate((void *)range.start, &allocation);
+    bool reachable = kind->ops->locate && kind->ops->locate((void *)subject.sample, &allocation);
 
     errno = EOPNOTSUPP;
     if (reachable && ibv.reg_dmabuf_mr && kind->ops->dmabuf &&
         load_relaxed(&rail->by_dmabuf) != REFUSED)
-        mr = register_dmabuf(rail, kind, range, address, access);
+        mr = register_dmabuf(rail, kind, subject);
     if (reachable && !mr && load_relaxed(&rail->by_peer_memory) != REFUSED)
-        mr = learn(&rail->by_peer_memory, rail_register(rail, range, address, access));
+        mr = learn(&rail->by_peer_memory,
+                   rail_register(rail, subject.range, subject.address, subject.access));
     if (mr)
         store_relaxed(&rail->has_device_memory, true);
     return mr;
 }
 
-static struct ibv_mr *register_any(struct rail *rail, struct range range, uint64_t address,
-                                   unsigned access)
+static struct ibv_mr *register_any(struct rail *rail, struct subject subject)
 {
-    const struct kind *kind = kind_of(&rail->domain.memory->kinds, (void *)range.start);
+    const struct kind *kind = kind_of(&rail->domain.memory->kinds, (void *)subject.sample);
 
-    return kind->id == LEAT_DEVICE ? register_device_memory(rail, kind, range, address, access)
-                                   : rail_register(rail, range, address, access);
+    return kind->id == LEAT_DEVICE
+               ? register_device_memory(rail, kind, subject)
+               : rail_register(rail, subject.range, subject.address, subject.access);
 }
 
 static bool revives_key(struct rail *rail, uint32_t key, struct range range)
@@ -92,17 +101,17 @@ static bool revives_key(struct rail *rail, uint32_t key, struct range range)
 }
 
 /* Those with a spent key are held while the next is made, which must then get another. */
-static int make(struct rail *rail, struct range range, uint64_t address, unsigned access,
-                uint64_t *handle)
+static int make(struct rail *rail, struct subject subject, uint64_t *handle)
 {
     struct ibv_mr *held[KEY_TRIES];
     int count = 0, status = -EEXIST;
 
     while (status == -EEXIST && count < KEY_TRIES) {
-        struct ibv_mr *mr = register_any(rail, range, address, access);
+        struct ibv_mr *mr = register_any(rail, subject);
         if (!mr) {
             status = errno == EEXIST ? -EIO : verbs_errno();
-        } else if (address == range.start && revives_key(rail, mr->rkey, range)) {
+        } else if (subject.address == subject.range.start &&
+                   revives_key(rail, mr->rkey, subject.range)) {
             held[count++] = mr;
         } else {
             *handle = (uintptr_t)mr;
@@ -118,12 +127,18 @@ static int make(struct rail *rail, struct range range, uint64_t address, unsigne
  * kernels would keep the old pages once they had been made writable. */
 static int pin(struct domain *domain, struct range range, uint64_t *handle)
 {
-    return make(rail_of(domain), range, range.start, PIN_ACCESS, handle);
+    struct range pages = range_pages(range);
+
+    return make(rail_of(domain), (struct subject){pages, range.start, pages.start, PIN_ACCESS},
+                handle);
 }
 
 static int map_on_demand(struct domain *domain, struct range range, uint64_t *handle)
 {
-    return make(rail_of(domain), range, range.start, PIN_ACCESS | IBV_ACCESS_ON_DEMAND, handle);
+    return make(
+        rail_of(domain),
+        (struct subject){range, range.start, range.start, PIN_ACCESS | IBV_ACCESS_ON_DEMAND},
+        handle);
 }
 
 static void unpin(struct domain *domain, uint64_t handle)
@@ -156,7 +171,8 @@ static int open_window(struct domain *domain, const struct window_request *reque
     if (request->access & LEAT_REMOTE_WRITE)
         access |= IBV_ACCESS_REMOTE_WRITE;
 
-    int status = make(rail_of(domain), request->bytes, request->address, access, handle);
+    struct subject subject = {request->bytes, request->bytes.start, request->address, access};
+    int status = make(rail_of(domain), subject, handle);
     if (status < 0)
         return status;
     *key = ((struct ibv_mr *)(uintptr_t)*handle)->rkey;

@@ -9,7 +9,8 @@ leat_add_gpu_test(gpu LIBRARIES gpu_fixture TIMEOUT 180 SOURCES
   events.c layouts.c pools.c sharing.c streams.c transfers.c)
 leat_add_gpu_test(gpu-kinds INTERNAL LIBRARIES gpu_fixture SOURCES kinds.c)
 if(LEAT_HAVE_VERBS)
-  leat_add_gpu_test(gpu-verbs LIBRARIES gpu_fixture fake-mlx5 SOURCES ../net/verbs/device_memory.c)
+  leat_add_gpu_test(gpu-verbs LIBRARIES gpu_fixture fake-mlx5 SOURCES
+    ../net/verbs/device_memory.c ../net/on_double/gpudirect.c)
 endif()
 
 find_program(PTXAS ptxas HINTS ${CUDAToolkit_BIN_DIR} REQUIRED)

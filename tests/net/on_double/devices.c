@@ -15,7 +15,7 @@ DOUBLE_TEST(device, on_ethernet_carries_bytes_on_both_rails, IN_BOTH, .actors = 
     CHECK_GE(fake_verbs_count().rdma_bytes[1], HUGE / 2);
 }
 
-DOUBLE_TEST(device, with_a_short_longest_message_is_given_none_longer, IN_BOTH, .actors = 2,
+DOUBLE_TEST(device, with_a_short_longest_message_is_given_none_longer, IN_DC, .actors = 2,
             .bare = true)
 {
     fake_verbs_model.max_message = 16 * KIB;

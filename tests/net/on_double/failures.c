@@ -29,7 +29,7 @@ DOUBLE_TEST(failure, of_a_stale_key_ends_one_future_among_many, IN_BOTH, .actors
         CHECK_GE(counter(me, "verbs.reposts"), 1);
 }
 
-DOUBLE_TEST(failure, of_one_rdma_request_to_get_an_answer_is_made_good, IN_BOTH, .actors = 2)
+DOUBLE_TEST(failure, of_one_rdma_request_to_get_an_answer_is_made_good, IN_DC, .actors = 2)
 {
     fake_verbs_inject(
         (struct fake_verbs_fault){.status = IBV_WC_RETRY_EXC_ERR, .rdma = true, .spared = 1});

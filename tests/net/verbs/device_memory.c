@@ -4,7 +4,6 @@
 
 #define PAIR .actors = 2, .needs = FORKED, .bare = true, .settings = {"LEAT_TRANSPORTS=verbs"}
 
-/* A dmabuf has whole pages, which a shorter allocation may not. */
 enum { SPAN = 1024 * 1024 };
 
 /* Messages from allocations that come and go, then a get and a put. */
@@ -47,7 +46,7 @@ JOB_TEST(device_memory, moves_by_dmabuf_even_after_an_allocation_that_could_not,
 {
     leat_key key;
 
-    need_double();
+    need_double()->fail("cuMemGetHandleForAddressRange", 0, me->index == 0, cudaErrorInvalidValue);
     join(me);
     expose(me, 0, memory_in(me, ON_DEVICE, MEDIUM), MEDIUM, LEAT_REMOTE_READ, &key);
     use_device_memory(me);
