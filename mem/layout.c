@@ -123,7 +123,7 @@ static int publish(leat_layout **layout, const leat_layout *shape, const size_t 
     if (!made)
         return error_set(-ENOMEM, "no memory for a layout with %zu offsets", shape->count);
     *made = *shape;
-    if (list) {
+    if (offsets && list) {
         made->offsets = memcpy(made + 1, offsets, list);
         made->serial = atomic_fetch_add_explicit(&serials, 1, memory_order_relaxed) + 1;
     }

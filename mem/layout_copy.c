@@ -47,7 +47,7 @@ static void cursor_open(struct cursor *cursor, struct span span)
         layout = &endless;
     }
 
-    size_t blocks = span.start < layout->block ? 0 : span.start / layout->block;
+    size_t blocks = span.start / layout->block;
 
     cursor->layout = layout;
     cursor->block = layout->block;
@@ -55,7 +55,7 @@ static void cursor_open(struct cursor *cursor, struct span span)
     cursor->row_length = layout->dims ? layout->counts[0] : layout->count;
     cursor->index[0] = blocks;
     for (int dim = 0; dim < layout->dims; dim++) {
-        size_t above = blocks < layout->counts[dim] ? 0 : blocks / layout->counts[dim];
+        size_t above = blocks / layout->counts[dim];
 
         cursor->index[dim] = blocks - above * layout->counts[dim];
         if (dim)

@@ -104,7 +104,7 @@ JOB_TEST(exchanges, a_cancel_reaches_receives_that_took_the_short_path, OVER_RIN
 JOB_TEST(exchanges, members_are_checked_again_at_each_submit, OVER_RINGS)
 {
     struct exchange *exchange = prepare_exchange(me, TINY);
-    leat_future *wrong[] = {NULL, exchange->members[FACES], borrow(me, sizeof(leat_future))};
+    leat_future *wrong[3] = {NULL, exchange->members[FACES], borrow(me, sizeof(leat_future))};
 
     connect_all(me);
     steps(me, exchange, WARM_STEPS);
@@ -112,7 +112,7 @@ JOB_TEST(exchanges, members_are_checked_again_at_each_submit, OVER_RINGS)
 
     uint64_t sent = counter(me, "net.sends_inline");
 
-    for (size_t i = 0; i < LENGTH_OF(wrong); i++) {
+    for (int i = 0; i < 3; i++) {
         exchange->members[MEMBERS - 1] = wrong[i];
         CHECK_EQ(perform(me, &exchange->group), -EINVAL);
         CHECK_ERROR(i ? "pending already, or is listed twice" : "NULL");

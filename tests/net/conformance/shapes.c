@@ -48,12 +48,10 @@ struct shape shape_create(struct actor *me, enum form form, enum home home, size
             (recipe.counts[dims] - 1) * (size_t)labs(recipe.strides[dims]);
     }
 
-    struct shape shape = {.size = count * recipe.block,
-                          .block = recipe.block,
-                          .places = must(calloc(count, sizeof(size_t))),
-                          .extent = below + above,
-                          .home = home};
+    struct shape shape = {
+        .size = count * recipe.block, .block = recipe.block, .extent = below + above, .home = home};
 
+    shape.places = must(calloc(count, sizeof *shape.places));
     shape.memory =
         must(home == POOL ? leat_alloc(me->loop, shape.extent, LEAT_HOST) : malloc(shape.extent));
     shape.base = (char *)blank(shape.memory, shape.extent) + (form == INDEXED ? 0 : below);
@@ -61,13 +59,16 @@ struct shape shape_create(struct actor *me, enum form form, enum home home, size
     for (size_t dim = 0, known = 1; dim < (size_t)dims; known *= recipe.counts[dim++])
         for (size_t i = known; i < known * recipe.counts[dim]; i++)
             shape.places[i] = shape.places[i - known] + (size_t)recipe.strides[dim];
+
+    leat_layout *layout = NULL;
+
     if (form == INDEXED) {
         shuffle(shape.places, count);
-        CHECK_OK(leat_layout_indexed(&shape.layout, shape.block, count, shape.places));
+        CHECK_OK(leat_layout_indexed(&layout, shape.block, count, shape.places));
     } else if (form != FLAT) {
-        CHECK_OK(
-            leat_layout_strided(&shape.layout, shape.block, dims, recipe.counts, recipe.strides));
+        CHECK_OK(leat_layout_strided(&layout, shape.block, dims, recipe.counts, recipe.strides));
     }
+    shape.layout = layout;
     return shape;
 }
 
