@@ -83,6 +83,9 @@ int stock_grow(struct stock *stock, unsigned wanted)
 
     while (status == 0 && stock->free_count < wanted)
         status = stock->count < stock->limit ? add_slab(stock) : -EAGAIN;
+    /* Or every packet would try again. */
+    if (status == -ENOMEM)
+        stock->limit = stock->count;
     return status;
 }
 

@@ -42,7 +42,10 @@ int route_open(struct route *route)
     route->name = (uint64_t)slot << SERIAL_BITS | (++verbs->serial & SERIAL_MASK);
     route->posted = route->signalled = route->completed = FIRST_NUMBER;
 
-    int status = slot >> SLOT_BITS ? -ENOMEM : verbs->mode->open(route);
+    int status = -ENOSPC, tries = 0;
+    while (!(slot >> SLOT_BITS) && (status = verbs->mode->open(route)) < 0 &&
+           verbs_make_room(verbs, status, &tries))
+        continue;
     if (status < 0)
         table_remove(&verbs->routes, slot);
     else

@@ -86,8 +86,11 @@ static int add_path(struct verbs_link *link, const struct pairing *pair)
     struct path *path = &link->paths[link->path_count];
     struct ip from = gid_ip(pair->my_gid), to = gid_ip(pair->their_gid);
     struct port *port;
-    int status = port_get(link->verbs, pair->mine->number, &port);
+    int status, tries = 0;
 
+    while ((status = port_get(link->verbs, pair->mine->number, &port)) < 0 &&
+           verbs_make_room(link->verbs, status, &tries))
+        continue;
     if (status < 0)
         return status;
     *path = (struct path){.port = port,
@@ -110,8 +113,11 @@ static int add_path(struct verbs_link *link, const struct pairing *pair)
 
 static int open_routes(struct verbs_link *link)
 {
-    int status = port_open_pools(link->paths[0].port);
+    int status, tries = 0;
 
+    while ((status = port_open_pools(link->paths[0].port)) < 0 &&
+           verbs_make_room(link->verbs, status, &tries))
+        continue;
     for (int pool = 0; status == 0 && pool < POOLS; pool++) {
         route_init(&link->routes[pool], link, &link->paths[0], (enum purpose)pool);
         if ((status = route_open(&link->routes[pool])) == 0)

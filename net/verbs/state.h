@@ -179,6 +179,10 @@ static inline void verbs_count(const struct verbs *verbs, enum counter counter, 
 /* The numbers of the rails, nearest to this thread first. */
 void verbs_order_rails(const struct verbs *verbs, int order[MAX_RAILS]);
 
+/* Queues count as locked memory, all of which cached pins may have taken. After a call that gave
+ * that status, this evicts them and says whether to try again. `tries` is 0 at first. */
+COLD bool verbs_make_room(struct verbs *verbs, int status, int *tries);
+
 /* ---- port.c ---- */
 
 /* Opens it if need be. */

@@ -9,6 +9,7 @@
 #include "runtime/error.h"
 
 enum { ON_INFINIBAND = 1, ON_ROCE = 2 };
+enum { MOST_TRIES = 9 };
 
 void verbs_order_rails(const struct verbs *verbs, int order[MAX_RAILS])
 {
@@ -21,6 +22,19 @@ void verbs_order_rails(const struct verbs *verbs, int order[MAX_RAILS])
             order[at] = order[at - 1];
         order[at] = rail;
     }
+}
+
+/* The helper thread undoes long pins. Holding the loop for that is better than losing a peer. */
+bool verbs_make_room(struct verbs *verbs, int status, int *tries)
+{
+    if (status != -ENOMEM || *tries == MOST_TRIES)
+        return false;
+    for (int i = 0; i < verbs->rail_count; i++)
+        rcache_evict(&verbs->rails[i]->domain.cache, SIZE_MAX, verbs->loop->counters);
+
+    struct timespec pause = clock_timespec(MILLISECOND * ((1 << (*tries)++) - 1));
+    nanosleep(&pause, NULL);
+    return true;
 }
 
 static void destroy(struct verbs *verbs)

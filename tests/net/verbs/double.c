@@ -151,18 +151,29 @@ JOB_TEST(failure, of_a_send_loses_that_peer_alone_and_both_ends_name_it, .actors
     CHECK_EQ(finalize(me), -ECONNABORTED);
 }
 
-JOB_TEST(failure, to_make_a_queue_pair_names_the_limit_and_leaks_nothing, PAIR)
+JOB_TEST(failure, to_make_a_queue_pair_is_told_to_the_peer_and_leaks_nothing, PAIR)
 {
     leat_future f;
 
     if (me->index == 0)
-        fake_verbs_refuse("ibv_create_qp", 1, ENOMEM);
-    CHECK_EQ(leat_await(post_recv(me, &f, me->other, 0, NULL, 0)),
-             me->index ? -ECONNRESET : -ENOMEM);
-    CHECK_ERROR(me->index ? "a device has failed" : "RLIMIT_MEMLOCK");
+        fake_verbs_refuse("ibv_create_qp", 1, EPERM);
+    CHECK_EQ(leat_await(post_recv(me, &f, me->other, 0, NULL, 0)), me->index ? -ECONNRESET : -EIO);
+    CHECK_ERROR(me->index ? "a device has failed" : "the RDMA device refused");
     meet(me);
     CHECK_EQ(finalize(me), -ECONNABORTED);
     CHECK_EQ(fake_verbs_count().queue_pairs + fake_verbs_count().regions, 0);
+}
+
+JOB_TEST(failure, for_want_of_locked_memory_evicts_cached_pins_and_connects, PAIR)
+{
+    leat_region *region;
+    leat_future f;
+
+    CHECK_OK(perform(me, leat_prep_register(&f, map_pages(NULL, LONG), LONG, 0, &region)));
+    CHECK_OK(perform(me, leat_prep_deregister(&f, region)));
+    fake_verbs_refuse("ibv_create_qp", 1, ENOMEM);
+    ping_pong(me, 1, TINY);
+    CHECK_GE(counter(me, "rcache.evictions"), 1);
 }
 
 static void expect_stale_for_good(struct actor *me, unsigned access)
