@@ -183,15 +183,16 @@ CONFORMANCE(death, frees_the_announcements_of_the_peer, .actors = 2, .needs = FO
 
 CONFORMANCE(death, does_not_overtake_a_backlog_of_messages, .actors = 2, .needs = FORKED | ROOMY)
 {
-    enum { BACKLOG = 400 };
     leat_future last;
 
     connect_all(me);
+    /* It must fit the link, and verbs has only so many buffers posted. */
+    uint64_t backlog = counter(me, "verbs.control_packets") ? 100 : 400;
     if (me->index == 0)
-        post_recv(me, &last, VICTIM, BACKLOG, NULL, 0);
+        post_recv(me, &last, VICTIM, backlog, NULL, 0);
     meet_idle(me);
     if (me->index == VICTIM) {
-        for (uint64_t tag = 1; tag <= BACKLOG; tag++)
+        for (uint64_t tag = 1; tag <= backlog; tag++)
             send_filled(me, 0, tag, 0);
         die(me);
     }
