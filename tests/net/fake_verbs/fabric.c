@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -63,7 +64,6 @@ static void become_a_stranger(void)
 
 static void map_fabric(int fd)
 {
-    REQUIRE(fd >= 0 && ftruncate(fd, sizeof *fabric) == 0, "no fabric: %s", strerror(errno));
     fabric = mmap(NULL, sizeof *fabric, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
     REQUIRE(fabric != MAP_FAILED, "cannot map the fabric: %s", strerror(errno));
     madvise(fabric, sizeof *fabric, MADV_DONTDUMP);
@@ -75,6 +75,7 @@ static void make_fabric(void)
     pthread_mutexattr_t attributes;
     char path[64];
 
+    REQUIRE(fd >= 0 && ftruncate(fd, sizeof *fabric) == 0, "no fabric: %s", strerror(errno));
     map_fabric(fd);
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
@@ -85,17 +86,26 @@ static void make_fabric(void)
     setenv("FAKE_VERBS_FABRIC", path, 1);
 }
 
+/* An exec closes the maker's descriptor, and its number may then be another file's. */
+static bool join_fabric(const char *path)
+{
+    struct stat file;
+
+    if (!path || stat(path, &file) != 0 || file.st_size != sizeof *fabric)
+        return false;
+
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    map_fabric(fd);
+    close(fd);
+    return true;
+}
+
 __attribute__((constructor)) static void load(void)
 {
-    const char *path = getenv("FAKE_VERBS_FABRIC"), *devices = getenv("FAKE_VERBS_DEVICES");
+    const char *devices = getenv("FAKE_VERBS_DEVICES");
 
-    if (path) {
-        int fd = open(path, O_RDWR | O_CLOEXEC);
-        map_fabric(fd);
-        close(fd);
-    } else {
+    if (!join_fabric(getenv("FAKE_VERBS_FABRIC")))
         make_fabric();
-    }
     if (devices)
         fake_verbs_model.devices = atoi(devices);
     fake_verbs_model.ethernet = getenv("FAKE_VERBS_ETHERNET");
