@@ -45,13 +45,11 @@ static const struct variant {
 #ifdef VERBS_DOUBLE
     {.name = "verbs-double",
      .layout = AS_PROCESSES,
-     .on_request = true,
      .library = VERBS_DOUBLE,
      .settings = {"LEAT_TRANSPORTS=verbs"}},
     /* One initiator, so that even two ranks have to take turns. */
     {.name = "verbs-dc",
      .layout = AS_PROCESSES,
-     .on_request = true,
      .library = VERBS_DOUBLE,
      .settings = {"LEAT_TRANSPORTS=verbs", "LEAT_VERBS_MODE=dc", "LEAT_VERBS_DC_INITIATORS=1"}},
     {.name = "verbs-double-loops",

@@ -192,26 +192,33 @@ CONFORMANCE(finalize, succeeds_with_every_link_full, .actors = 3, .needs = RANKS
         CHECK(sends[i].status == 0 || sends[i].status == -ECANCELED);
 }
 
+static void use_a_world(struct actor *me, int owner)
+{
+    leat_future f;
+    leat_key key;
+
+    join(me);
+    connect_all(me);
+    expose(me, owner, buffer_in(me, POOL, HUGE), HUGE, LEAT_REMOTE_READ, &key);
+    CHECK_OK(perform(me, leat_prep_get(&f, &key, 0, borrow(me, HUGE), HUGE)));
+    post_send(me, &f, leat_peer(owner, 1), 1, NULL, 0);
+    CHECK_GE(count_mappings("leat-"), 1);
+    CHECK_OK(finalize(me));
+}
+
 CONFORMANCE(finalize, leaves_no_descriptor_mapping_or_thread, .actors = 3, .loops = 2,
             .needs = FORKED, .bare = true)
 {
-    /* A first world, since libuv keeps one pipe for as long as the process lives. */
-    join(me);
-    CHECK_OK(finalize(me));
+    /* Each part once first, since libuv's pipe and the unmap monitor last as long as the process.
+     */
+    for (int owner = 0; owner < 3; owner++)
+        use_a_world(me, owner);
 
     int descriptors = count_descriptors(), mappings = count_mappings("leat-");
     int threads = count_threads();
     CHECK_EQ(mappings, 0);
     for (int round = 0; round < 3; round++) {
-        leat_future f;
-        leat_key key;
-        join(me);
-        connect_all(me);
-        expose(me, round, buffer_in(me, POOL, HUGE), HUGE, LEAT_REMOTE_READ, &key);
-        CHECK_OK(perform(me, leat_prep_get(&f, &key, 0, borrow(me, HUGE), HUGE)));
-        post_send(me, &f, leat_peer(round, 1), 1, NULL, 0);
-        CHECK_GE(count_mappings("leat-"), mappings + 1);
-        CHECK_OK(finalize(me));
+        use_a_world(me, round);
         CHECK_EQ(count_descriptors(), descriptors);
         CHECK_EQ(count_mappings("leat-"), mappings);
         CHECK_EQ(count_threads(), threads);

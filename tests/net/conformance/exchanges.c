@@ -54,6 +54,14 @@ static void steps(struct actor *me, struct exchange *exchange, int count)
         step(me, exchange);
 }
 
+/* A frame that finds its link full, or overtakes another, needs a record. The first of each may
+ * come at any time. */
+static uint64_t detours(const struct actor *me)
+{
+    return counter(me, "net.sends_delayed") + counter(me, "verbs.dc_waits") +
+           counter(me, "verbs.reordered");
+}
+
 CONFORMANCE(exchanges, each_step_brings_new_bytes_with_no_new_segment_or_connection, .actors = 2,
             .needs = APART)
 {
@@ -63,8 +71,9 @@ CONFORMANCE(exchanges, each_step_brings_new_bytes_with_no_new_segment_or_connect
 
         steps(me, exchange, WARM_STEPS);
         uint64_t segments = counter(me, "pool.segments_created"), peers = counter(me, "net.peers");
+        uint64_t before = detours(me);
         steps(me, exchange, WARM_STEPS);
-        CHECK_EQ(counter(me, "pool.segments_created"), segments);
+        CHECK_LE(counter(me, "pool.segments_created") - segments, detours(me) > before ? 2 : 0);
         CHECK_EQ(counter(me, "net.peers"), peers);
     }
 }
