@@ -36,11 +36,10 @@ void breach(const char *format, ...)
     abort();
 }
 
-CUresult refuse(CUresult error, const char *why)
+void explain(CUresult error, const char *why)
 {
     if (driver.verbose)
         fprintf(stderr, "CUDA double: %s gives %d: %s\n", call_name, error, why);
-    return error;
 }
 
 void *allocate(size_t size)

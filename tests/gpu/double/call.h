@@ -49,7 +49,14 @@ CUresult call_enter(const char *function, unsigned needs);
 CUresult call_lock(void);
 void call_leave(const CUresult *unused);
 
-CUresult refuse(CUresult error, const char *why);
+void explain(CUresult error, const char *why);
+
+static inline CUresult refuse(CUresult error, const char *why)
+{
+    explain(error, why);
+    return error;
+}
+
 __attribute__((format(printf, 1, 2))) _Noreturn void breach(const char *format, ...);
 /* Zeroed, and never NULL. */
 void *allocate(size_t size);

@@ -87,7 +87,7 @@ CUresult cuModuleUnload(CUmodule module)
 CUresult cuModuleGetFunction(CUfunction *found, CUmodule module, const char *name)
 {
     CALL(CONTEXT);
-    struct kernel kernel = {0};
+    struct kernel kernel;
 
     if (refusal)
         return refusal;

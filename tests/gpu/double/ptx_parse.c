@@ -12,6 +12,7 @@ struct parser {
     char word[MAX_WORD]; /* the current token: a word, one mark, or empty at the end */
     struct kernel *kernel;
     char **names; /* of the slots */
+    int count;
 };
 
 static bool is_word(char c)
@@ -86,14 +87,14 @@ static int slot_named(struct parser *p, const char *name)
 
     if (strcmp(name, "%clock64") == 0)
         return CLOCK;
-    for (int slot = 0; slot < kernel->slot_count; slot++)
+    for (int slot = 0; slot < p->count; slot++)
         if (strcmp(p->names[slot], name) == 0)
             return slot;
-    p->names = grow(p->names, kernel->slot_count, sizeof *p->names);
-    kernel->slots = grow(kernel->slots, kernel->slot_count, sizeof *kernel->slots);
-    p->names[kernel->slot_count] = strdup(name);
-    kernel->slots[kernel->slot_count] = constant_in(name);
-    return kernel->slot_count++;
+    p->names = grow(p->names, p->count, sizeof *p->names);
+    kernel->slots = grow(kernel->slots, p->count, sizeof *kernel->slots);
+    p->names[p->count] = strdup(name);
+    kernel->slots[p->count] = constant_in(name);
+    return p->count++;
 }
 
 static int take_slot(struct parser *p)
@@ -111,7 +112,7 @@ static bool read_type(const char *word, struct type *type)
     if (strcmp(word, "pred") == 0)
         *type = (struct type){'u', 1};
     else if (word[0] && strchr("busf", word[0]) && isdigit((unsigned char)word[1]))
-        *type = (struct type){word[0] == 'b' ? 'u' : word[0],
+        *type = (struct type){(char)(word[0] == 'b' ? 'u' : word[0]),
                               (unsigned char)strtoul(word + 1, NULL, 10)};
     else
         return false;
@@ -315,11 +316,13 @@ bool ptx_parse(const char *text, const char *name, struct kernel *kernel)
 
     if (!find_entry(&p, name))
         return false;
+    *kernel = (struct kernel){0};
     for (int slot = 0; slot < FIRST_FREE_SLOT; slot++)
         slot_named(&p, first_slots[slot]);
     take_parameters(&p);
     take_body(&p);
-    for (int slot = 0; slot < kernel->slot_count; slot++)
+    kernel->slot_count = p.count;
+    for (int slot = 0; slot < p.count; slot++)
         free(p.names[slot]);
     free(p.names);
     return true;
