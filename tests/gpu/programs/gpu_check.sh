@@ -36,6 +36,7 @@ test_the_folder_runs_on_a_bare_machine_and_does_not_pass_for_a_gpu() {
 
     succeeds on_bare_machine "/a folder/run" --double info example bench cuda-double
     expect_in "$output" "matches the serial run"
+    if grep -E 'verbs +available' <<<"$output"; then fail "leat-info found the double of verbs"; fi
     expect_in "$output" "PASSED on the test double, NOT on a GPU"
 
     fails on_bare_machine env TEST_GPU=double "/a folder/run"
