@@ -6,7 +6,7 @@
 #   wire         packet counts and faults of the link, which need the guest in any case
 #   programs     halo3d, which checks itself against a serial run, and leat-info
 #   sample       the part of the conformance suite that CI has time for
-#   conformance  all of it, which takes the guest about a quarter of an hour
+#   conformance  all of it
 # Exits with 77 if there is neither a device nor a way to run the guest.
 set -euo pipefail
 
@@ -34,7 +34,14 @@ run_part() {
         [[ $output == *"matches the serial run"* ]]
         "$build/bin/leat-info" | grep -E "Gbit/s, MTU [0-9]+, .* on-demand paging"
         ;;
-    sample) suite conformance "@($(paste -sd '|' "${script%/*}/sample.txt"))" ;;
+    sample)
+        # One at a time, since Criterion is slow to match a long list.
+        local filter
+        for filter in {atomics,cancel,matching,order,rma}/'*' active/'m*' {collectives,payloads}/'a*'; do
+            suite conformance "$filter"
+        done
+        suite deaths 'death/e*'
+        ;;
     conformance) suite conformance && suite deaths && suite address_space ;;
     *) echo "there is no part called '$1'" >&2 && exit 2 ;;
     esac
