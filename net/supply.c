@@ -113,6 +113,16 @@ static void start_afresh(struct transfer *transfer)
 
 /* ---- Frames ---- */
 
+/* The transfer's future then waits for a link that holds the frame, whether lent or copied. */
+static size_t count_sent(struct transfer *transfer, struct frame frame)
+{
+    struct endpoint *endpoint = transfer->endpoint;
+
+    endpoint->lender = endpoint->link->holding ? transfer->number : 0;
+    transfer->moved += frame.length;
+    return frame.length;
+}
+
 static size_t lend(struct transfer *transfer, struct frame frame)
 {
     struct endpoint *endpoint = transfer->endpoint;
@@ -122,9 +132,7 @@ static size_t lend(struct transfer *transfer, struct frame frame)
     if (!(link->ops->lend ? link->ops->lend
                           : link->ops->send)(link, frame, transfer->buffer.base + transfer->moved))
         return 0;
-    endpoint->lender = link->holding ? transfer->number : 0;
-    transfer->moved += frame.length;
-    return frame.length;
+    return count_sent(transfer, frame);
 }
 
 size_t supply_frame(struct transfer *transfer, enum frame_type type, uint64_t word)
@@ -146,10 +154,9 @@ size_t supply_frame(struct transfer *transfer, enum frame_type type, uint64_t wo
     frame.length = endpoint_stream_length(transfer->endpoint, piece->length - sent);
     if (!endpoint_send(transfer->endpoint, frame, piece->stage + sent))
         return 0;
-    transfer->moved += frame.length;
     if (sent + frame.length == piece->length)
         piece_drop(piece);
-    return frame.length;
+    return count_sent(transfer, frame);
 }
 
 static void report_failure(struct transfer *transfer)

@@ -136,6 +136,26 @@ TCP_TEST(short_writes, a_completed_send_needs_no_more_polling, .actors = 2, .hos
     }
 }
 
+TCP_TEST(short_writes, nor_does_one_that_was_packed, .actors = 2, .hosts = 1,
+         .network = tiny_buffers)
+{
+    char *data = borrow(me, 2 * LONG);
+    leat_layout *every_other;
+    leat_future f;
+
+    CHECK_OK(leat_layout_strided(&every_other, 1, 1, (size_t[]){LONG}, (ptrdiff_t[]){2}));
+    for (size_t length = MEDIUM; length <= LONG; length += LONG / 4) {
+        check_context("%zu bytes", length);
+        if (me->index == 0)
+            CHECK_OK(
+                perform(me, leat_with_layout(leat_prep_send(&f, 1, 1, data, length), every_other)));
+        else
+            CHECK_EQ(leat_recv(me->loop, 0, 1, data, length), length);
+        meet_idle(me);
+    }
+    leat_layout_free(every_other);
+}
+
 TCP_TEST(short_writes, sends_gets_and_puts_of_any_length_arrive, .actors = 2, .hosts = 1,
          .network = tiny_buffers)
 {
