@@ -16,7 +16,7 @@ if(LEAT_HAVE_VERBS)
   list(FILTER sources EXCLUDE REGEX "/net/verbs/absent\\.c$")
 else()
   list(FILTER sources EXCLUDE REGEX "/net/verbs/[^/]*$")
-  list(APPEND sources net/verbs/absent.c)
+  list(APPEND sources net/verbs/absent.c net/verbs/offer.c) # the second is pure, and is fuzzed
 endif()
 
 add_library(leat_objects OBJECT ${sources})

@@ -3,6 +3,7 @@
 
 #include "net/verbs/verbs.h"
 #include "runtime/error.h"
+#include "runtime/settings.h"
 
 const struct transport_ops verbs_transport = {.name = "verbs", .bit = TRANSPORT_VERBS};
 
