@@ -11,9 +11,9 @@ struct scale {
 };
 
 /* False if there is no such job. `fault` may be NULL. */
-bool scale_choose(struct scale *scale, const char *name, uint64_t ranks, const char *fault);
+bool scale_choose(struct scale *chosen, const char *name, uint64_t count, const char *fault);
 
 /* Prints a line of figures, and returns if every check has passed. Once in a process. */
-void scale_run(const struct scale *scale);
+void scale_run(const struct scale *chosen);
 
 #endif

@@ -12,7 +12,9 @@
 #include "tests/sim/machine/run.h"
 #include "tests/sim/machine/space.h"
 
+/* The signatures are the system's, and say more than a simulation needs. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
 
 enum { FIRST_DESCRIPTOR = 1024 };
 #define TICK (4 * MILLISECOND)
@@ -254,3 +256,5 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 {
     return EAGAIN;
 }
+
+/* NOLINTEND(misc-unused-parameters) */

@@ -18,6 +18,7 @@ struct exposed {
     struct port *port;
     uint32_t key;
     int status;
+    bool concealed;
     struct event ready;
 };
 
@@ -99,8 +100,11 @@ static bool conceal(struct exposure *exposure)
 {
     struct exposed *exposed = exposure->own;
 
-    CHECK(openings[exposed->key].open, "the seam", "what is concealed is not exposed");
-    network_close_window(exposed->key);
+    CHECK(!exposed->concealed && openings[exposed->key].open, "the seam",
+          "what is concealed is not exposed");
+    exposed->concealed = true;
+    if (chance_one_in(2)) /* or else its registration stays in a cache, and its key good */
+        network_close_window(exposed->key);
     if (!event_is_pending(&exposed->ready))
         return true;
     if (chance_one_in(2))

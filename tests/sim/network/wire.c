@@ -11,7 +11,7 @@
 #include "tests/sim/machine/kernel.h"
 
 enum { NEAR, FAR, REACHES };
-enum { BUCKETS_PER_LOOP = 128 };
+enum { BUCKETS_PER_LOOP = 128, SLOW_NEWS = 100 };
 #define LONGEST_SILENCE SECOND
 
 struct wire {
@@ -60,13 +60,15 @@ static void close_end(struct end *end)
 {
     struct end *other = end->other;
 
+    end->severed |= end->port->closed;
     if (end->state == END_CLOSED)
         return;
     end->state = END_CLOSED;
-    end->severed = true;
     if (other->state == END_OPEN && other->link.lifeline >= 0)
         kernel_hang_up(other->link.lifeline);
-    frames_finish(other, -ECONNRESET, network_delay());
+    /* Where there is jitter, the news may take far longer than a frame would. */
+    frames_finish(other, -ECONNRESET,
+                  network_delay() * CHANCE_PICK(int64_t, 1, network.jitter ? SLOW_NEWS : 1));
 }
 
 static void on_hello(struct event *event)
@@ -284,12 +286,13 @@ static void cut_off(struct end *end)
     frames_finish(end, -ECONNRESET, (int64_t)chance_spread(LONGEST_SILENCE));
 }
 
-/* Shared memory cannot be cut, but one end may give up while the other is still copying. */
+/* Shared memory cannot be cut. But on any fabric, one end may give up while the other is still
+ * reading its memory. */
 void network_cut(int peer, int other)
 {
     struct end *end = find_end(peer, other);
 
-    if (is_direct(end->port->fabric)) {
+    if (is_direct(end->port->fabric) || chance_one_in(2)) {
         frames_finish(end, -EIO, 0);
         return;
     }

@@ -10,22 +10,23 @@
 #include "tests/sim/program/regions.h"
 #include "world/world.h"
 
-enum { MOST_FAULTS = 8, PAUSES_PER_MOVE = 8 };
+enum { MOST_FAULTS = 8, ACTIVITY_PER_MOVE = 4 };
 #define LATEST_START (20 * MILLISECOND)
 
-/* It strikes at the nth pause of any rank in some phase, so often in the midst of something. */
+/* It strikes once so much has happened in its phase, wherever some rank then pauses. */
 struct fault {
-    bool kills;
+    bool kills, has_struck;
     int phase;
-    uint64_t pauses;
+    uint64_t activity;
 };
 
 struct sim_job job;
 
 static struct fault faults[MOST_FAULTS];
 static unsigned fault_count;
-static int phase;           /* how many times the job has come to rest */
-static bool one_never_came; /* to finalize */
+static int phase;                 /* how many times the job has come to rest */
+static uint64_t earlier_activity; /* of the phases before this */
+static bool one_never_came;       /* to finalize */
 
 static struct rank *rank_of(struct process *process)
 {
@@ -61,14 +62,29 @@ static void cut_link(struct actor *a, struct actor *b)
     network_cut(a->peer, b->peer);
 }
 
-static void strike(const struct fault *fault, struct rank *paused)
+/* That of its newest op that is pending, if it has one. */
+static struct actor *pick_partner(struct actor *actor)
 {
-    struct actor *victim = &job.actors[chance_below((uint64_t)job.actor_count)];
+    for (struct list *node = actor->ops.previous; node != &actor->ops; node = node->previous) {
+        const struct op *op = CONTAINER_OF(node, struct op, node);
+        if (!op->ended && op->partner && op->partner != actor)
+            return op->partner;
+    }
+    return actor_pick(actor);
+}
 
+static void strike(struct fault *fault, struct rank *paused)
+{
+    struct actor *here = &paused->actors[chance_below((uint64_t)network.loops)];
+    struct actor *there = chance_one_in(4) ? actor_pick(here) : pick_partner(here);
+
+    fault->has_struck = true;
     if (fault->kills)
-        kill_rank(chance_one_in(2) ? paused : victim->rank);
+        kill_rank(chance_one_in(2) ? paused : there->rank);
+    else if (chance_one_in(2))
+        cut_link(here, there);
     else
-        cut_link(victim, &paused->actors[chance_below((uint64_t)network.loops)]);
+        cut_link(there, here);
 }
 
 static void withhold_address(void)
@@ -87,14 +103,14 @@ static void plan_faults(struct faults wanted)
 {
     const struct scenario *scenario = &job.scenario;
     int phases = scenario->abrupt ? scenario->epochs : scenario->epochs + 3;
-    uint64_t pauses = (uint64_t)job.actor_count * scenario->moves * PAUSES_PER_MOVE;
+    uint64_t most = (uint64_t)job.actor_count * scenario->moves * ACTIVITY_PER_MOVE;
 
     for (; fault_count < wanted.kills + wanted.cuts; fault_count++) {
         struct fault *fault = &faults[fault_count];
         fault->kills = fault_count < wanted.kills;
         fault->phase = (int)chance_below((uint64_t)(chance_one_in(3) ? phases : scenario->epochs));
-        fault->pauses =
-            1 + (chance_one_in(2) ? chance_spread(pauses) : chance_below(pauses / 4 + 1));
+        fault->activity =
+            fault->phase < scenario->epochs ? chance_below(most) : chance_spread(most);
     }
     if (wanted.missing_address)
         withhold_address();
@@ -109,7 +125,8 @@ static void on_pause(struct process *process)
     for (int i = 0; i < network.loops; i++)
         ops_reap(&rank->actors[i]);
     for (struct fault *fault = faults; fault < faults + fault_count; fault++)
-        if (fault->phase == phase && fault->pauses && --fault->pauses == 0)
+        if (fault->phase == phase && !fault->has_struck &&
+            run.activity - earlier_activity >= fault->activity)
             strike(fault, rank);
 }
 
@@ -235,6 +252,7 @@ static int check_and_release(void)
         if (is_live(actor->rank))
             check_at_rest(actor);
     phase++;
+    earlier_activity = run.activity;
     for (struct rank *rank = job.ranks; rank < job.ranks + network.ranks; rank++) {
         if (!is_live(rank))
             continue;

@@ -34,7 +34,7 @@ static size_t pick_length(const struct actor *actor)
     const struct settings *settings = actor->loop->settings;
     size_t longest = job.scenario.longest;
 
-    if (chance_one_in(4))
+    if (chance_one_in(longest > FRAME_MAX_BODY ? 2 : 4))
         return chance_below(longest + 1);
     if (!chance_one_in(8))
         return chance_spread(longest);

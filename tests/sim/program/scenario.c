@@ -18,6 +18,9 @@ enum { BYTES_PER_JOB = 24 * 1024 * 1024, MOVES_PER_JOB = 800 };
 
 #define PICK_TEXT(...) CHANCE_PICK(char *, __VA_ARGS__)
 
+/* Long transfers of every kind and shape in small pieces, which an even draw would seldom have. */
+static bool in_bulk;
+
 static void choose_network(void)
 {
     network.ranks = CHANCE_PICK(int, 1, 2, 2, 2, 2, 3, 3, 4, 5, MOST_RANKS);
@@ -34,6 +37,11 @@ static void choose_network(void)
     network.refusal_odds = CHANCE_PICK(unsigned, 0, 3, 16);
     network.views = !chance_one_in(6);
     network.copies = !chance_one_in(3);
+    if (in_bulk) {
+        network.ranks = 2;
+        network.near = CHANCE_PICK(enum fabric, FABRIC_DIRECT, FABRIC_RDMA);
+        network.far = FABRIC_RDMA;
+    }
     network_build();
     TRACE("%d ranks of %d loops, %d to a host; %s within a host and %s between", network.ranks,
           network.loops, network.ranks_per_host, fabric_names[network.near],
@@ -45,7 +53,7 @@ static void choose_machine(void)
     scheduling.preemption_odds = CHANCE_PICK(unsigned, 0, 2, 4, 32);
     scheduling.longest_preemption = CHANCE_PICK(int64_t, 20 * MICROSECOND, MILLISECOND);
     scheduling.most_turns = MOST_TURNS;
-    device.present = chance_one_in(2);
+    device.present = in_bulk || chance_one_in(2);
     device.shares = !chance_one_in(3);
     device.shares_stages = chance_one_in(2);
     device.longest_copy = CHANCE_PICK(int64_t, MICROSECOND, 200 * MICROSECOND);
@@ -75,8 +83,7 @@ static void choose_settings(void)
                                   "LEAT_UNEXPECTED_LIMIT=64M");
     settings[count++] = PICK_TEXT("LEAT_ANNOUNCE_LIMIT=0", "LEAT_ANNOUNCE_LIMIT=1K",
                                   "LEAT_ANNOUNCE_LIMIT=8K", "LEAT_ANNOUNCE_LIMIT=16M");
-    settings[count++] =
-        PICK_TEXT("LEAT_COPY_CHUNK=4K", "LEAT_COPY_CHUNK=4K", "LEAT_COPY_CHUNK=128K");
+    settings[count++] = in_bulk || chance_one_in(2) ? "LEAT_COPY_CHUNK=4K" : "LEAT_COPY_CHUNK=128K";
     settings[count++] =
         PICK_TEXT("LEAT_SENDER_HELP=on", "LEAT_SENDER_HELP=on", "LEAT_SENDER_HELP=off");
     settings[count++] = PICK_TEXT("LEAT_HEAP_IDLE_LIMIT=0", "LEAT_HEAP_IDLE_LIMIT=256M",
@@ -100,7 +107,8 @@ static void choose_program(void)
 
     scenario->epochs = 1 + (int)chance_below(MOST_EPOCHS);
     scenario->abrupt = chance_one_in(3);
-    scenario->longest = CHANCE_PICK(size_t, 64, 3000, 20000, 20000, 70000, 300000);
+    scenario->longest =
+        in_bulk ? 140000 : CHANCE_PICK(size_t, 64, 3000, 20000, 20000, 70000, 300000);
     scenario->moves = (unsigned)(min_size(MOVES_PER_JOB, BYTES_PER_JOB / scenario->longest) /
                                  (size_t)(network.ranks * network.loops * scenario->epochs));
     scenario->moves = 4 + (unsigned)chance_below(scenario->moves + 1);
@@ -110,8 +118,8 @@ static void choose_program(void)
     scenario->collectives = (unsigned)chance_below(MOST_COLLECTIVES + 1);
     scenario->tags = CHANCE_PICK(unsigned, 1, 3, 8);
     scenario->pool_odds = CHANCE_PICK(unsigned, 0, 1, 2, 2);
-    scenario->device_odds = device.present ? CHANCE_PICK(unsigned, 1, 2, 2, 4) : 0;
-    scenario->shape_odds = CHANCE_PICK(unsigned, 0, 2, 4);
+    scenario->device_odds = in_bulk ? 2 : device.present ? CHANCE_PICK(unsigned, 1, 2, 4) : 0;
+    scenario->shape_odds = in_bulk ? 2 : CHANCE_PICK(unsigned, 0, 2, 4);
     scenario->timeout_odds = CHANCE_PICK(unsigned, 0, 4, 16);
     scenario->longest_wait =
         CHANCE_PICK(int64_t, 10 * MICROSECOND, 200 * MICROSECOND, 5 * MILLISECOND);
@@ -131,6 +139,7 @@ static struct faults choose_faults(void)
 
 void scenario_run(void)
 {
+    in_bulk = chance_one_in(6);
     choose_network();
     choose_machine();
     choose_settings();
