@@ -43,14 +43,20 @@ static void unpost(struct matcher *matcher, struct receive *receive)
     receive->tally = NULL;
 }
 
-/* A device's copy may end the future later. */
+/* Only a device's copy, which ends the future later, needs a transfer. */
 static NOINLINE void unpack(struct endpoint *endpoint, struct receive *receive, const void *bytes,
                             size_t length, int status)
 {
     struct future *future = future_of_arguments(receive);
-    struct transfer *transfer =
-        transfer_create(endpoint, future, buffer_of(future, receive->data), length);
+    struct buffer buffer = buffer_of(future, receive->data);
 
+    if (buffer_is_host(&buffer)) {
+        layout_copy(buffer_span(&buffer, 0), (struct span){(char *)bytes, NULL, 0}, length);
+        future_end(future, status, NULL);
+        return;
+    }
+
+    struct transfer *transfer = transfer_create(endpoint, future, buffer, length);
     if (!transfer) {
         future_end(future, -ENOMEM, NULL);
         return;

@@ -16,6 +16,10 @@
 #include "runtime/plain.h"
 #include "runtime/sanitizer.h"
 
+/* Little enough for a coroutine's stack. For more, the general path's cost is lost in the packing.
+ */
+enum { PACKED_ON_STACK = 4096 };
+
 struct send {
     int peer;
     enum lane lane;
@@ -127,6 +131,29 @@ static NOINLINE leat_future *ring_and_finish(leat_loop *loop, struct future *fut
     return future_submit_finished(loop, future);
 }
 
+/* The short way for a send that is plain but for its layout. */
+static NOINLINE leat_future *submit_packed(leat_loop *loop, struct future *future)
+{
+    const struct send *send = send_of(future);
+    char packed[PACKED_ON_STACK];
+    struct endpoint *endpoint =
+        loop_is_plain(loop) && future_status(future) != LEAT_PENDING ? open_way(loop, send) : NULL;
+
+    if (!endpoint || !endpoint->ring || !buffer_is_plain(send->data, send->length) ||
+        send->length > min_size(future->layout->size, sizeof packed) ||
+        !suits_eager(endpoint, send) ||
+        (loop->detects_kinds &&
+         !buffer_proves_host(loop, future, (const char *)send->data + future->layout->low)))
+        return future_submit(loop, future);
+    layout_copy((struct span){packed, NULL, 0},
+                (struct span){(char *)send->data, future->layout, 0}, send->length);
+    if (!emit_eagerly(endpoint, send, packed))
+        return future_submit(loop, future);
+    net_count(endpoint->net, COUNTER_NET_BYTES_STAGED, send->length);
+    set_results(future);
+    return future_submit_finished(loop, future);
+}
+
 /* Only users submit, so the lane is the tagged one. Every way out is a jump, so that a short
  * message to a ring makes no call. */
 static ALWAYS_INLINE leat_future *submit_host(leat_loop *loop, struct future *future)
@@ -135,7 +162,8 @@ static ALWAYS_INLINE leat_future *submit_host(leat_loop *loop, struct future *fu
     struct endpoint *endpoint = likely(future_is_plain(loop, future)) ? open_way(loop, send) : NULL;
 
     if (unlikely(!endpoint))
-        return future_submit(loop, future);
+        return future->extras == FUTURE_LAYOUT ? submit_packed(loop, future)
+                                               : future_submit(loop, future);
     set_results(future);
     if (unlikely(!write_to_ring(loop, endpoint, send)))
         return submit_eagerly(loop, future, endpoint);

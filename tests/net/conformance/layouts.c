@@ -321,6 +321,40 @@ JOB_TEST(layouts, short_blocks_and_heap_memory_are_packed_once_by_the_sender, .a
         check_copies(me, ROWS, ROWS, 0, true);
 }
 
+/* Until the ring is full; the rest then wait, and keep their order. */
+JOB_TEST(layouts, a_short_send_is_packed_and_over_within_its_submit, .actors = 2,
+         .settings = {"LEAT_TRANSPORTS=shm"})
+{
+    enum { SENDS = 1000, LENGTH = 512 };
+    struct shape shape = shape_create(me, BACKWARDS, HEAP, LENGTH);
+    leat_future *sends = borrow(me, SENDS * sizeof *sends), f;
+
+    connect_all(me);
+    settle(me);
+    shape_fill(&shape, me->index == SENDER ? LENGTH : 0, 1);
+
+    uint64_t general = counter(me, "loop.general_submits");
+    meet_idle(me);
+    for (int i = 0; me->index == SENDER && i < SENDS; i++) {
+        leat_submit(me->loop, prep_side(me, &sends[i], &shape, i, LENGTH));
+        if (i == 0)
+            CHECK(leat_test(sends) == 0 && counter(me, "loop.general_submits") == general);
+    }
+    CHECK(me->index != SENDER || leat_test(&sends[SENDS - 1]) == LEAT_PENDING);
+    meet_idle(me);
+    for (int i = 0; i < SENDS; i++) {
+        leat_future *own = me->index == SENDER ? &sends[i] : &f;
+        if (me->index == RECEIVER) {
+            shape_fill(&shape, 0, 0);
+            leat_submit(me->loop,
+                        shaped(leat_prep_recv(&f, me->other, 0, 0, shape.base, LENGTH), &shape));
+        }
+        CHECK_OK(leat_await(own));
+        CHECK(own->tag == (uint64_t)i && own->length == LENGTH && shape_holds(&shape, LENGTH, 1));
+    }
+    shape_destroy(&shape);
+}
+
 JOB_TEST(layouts, pool_memory_that_is_packed_anyway_does_not_wait_for_its_receive, .actors = 2,
          .settings = {"LEAT_TRANSPORTS=shm"})
 {
