@@ -83,4 +83,8 @@ endforeach()
 if(LEAT_CUDA_PROGRAMS)
   add_subdirectory(gpu)
   add_subdirectory(gpu/programs)
+else()
+  add_test(NAME gpu/all COMMAND ${CMAKE_COMMAND} -E echo
+    "skipped: the GPU suite needs LEAT_CUDA=ON and the CUDA 13 toolkit, with nvcc")
+  set_tests_properties(gpu/all PROPERTIES LABELS gpu TIMEOUT 60 SKIP_REGULAR_EXPRESSION skipped)
 endif()
