@@ -34,6 +34,14 @@ static bool needs_flush(const struct pointer *pointer)
            CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
 }
 
+/* Otherwise a kernel might read old bytes after a card has written new ones. */
+static bool sees_writes(const struct pointer *pointer)
+{
+    return !needs_flush(pointer) ||
+           attribute(pointer, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+               CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST;
+}
+
 /* Without SYNC_MEMOPS, a cudaMemcpy may return before a card could see its bytes. Stream-ordered
  * and virtual-memory allocations refuse it, and so are staged. */
 bool direct_locate(const void *data, struct allocation *allocation)
@@ -50,7 +58,7 @@ bool direct_locate(const void *data, struct allocation *allocation)
     driver_leave(&visit);
     *allocation =
         (struct allocation){range_of(host_address(pointer.base), pointer.size), pointer.id};
-    return result == CUDA_SUCCESS;
+    return result == CUDA_SUCCESS && sees_writes(&pointer);
 }
 
 int direct_dmabuf(struct range range)

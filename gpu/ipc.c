@@ -126,26 +126,39 @@ static bool make_way(struct gpu_loop *loop, const struct import *import, bool op
 }
 
 /* The size is the driver's, since the peer's word is not to be trusted. */
-static bool open_handle(struct import *import)
+static CUresult open_handle(struct import *import)
 {
     CUdeviceptr address, base = 0;
     size_t size = 0;
     struct visit visit;
+    CUresult result = driver_enter(&visit, import->device->context);
 
-    if (!device_enter(import->device, &visit))
-        return false;
-
-    bool opened = driver.cuIpcOpenMemHandle(&address, import->offer.handle,
-                                            CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) == CUDA_SUCCESS;
-    if (opened && driver.cuMemGetAddressRange(&base, &size, address) != CUDA_SUCCESS) {
+    if (result)
+        return result;
+    result = driver.cuIpcOpenMemHandle(&address, import->offer.handle,
+                                       CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    if (!result && (result = driver.cuMemGetAddressRange(&base, &size, address)))
         driver.cuIpcCloseMemHandle(address);
-        opened = false;
-    }
     driver_leave(&visit);
-    if (opened)
+    if (!result)
         import->here.range =
             range_of(host_address(address), min_size(base + size - address, import->offer.size));
-    return opened;
+    return result;
+}
+
+/* The driver maps whole pages, so a dead import can be in the way although its bytes are not. */
+static CUresult open_or_clear_and_open(struct gpu_loop *loop, struct import *import)
+{
+    CUresult result = open_handle(import);
+
+    if (result != CUDA_ERROR_ALREADY_MAPPED)
+        return result;
+    LIST_FOR_EACH (node, &loop->gpu->imports) {
+        struct import *old = import_at(node);
+        if (old->state == OPEN && old->rank == import->rank && !old->users)
+            drop(loop->gpu, loop, old);
+    }
+    return open_handle(import);
 }
 
 static struct import *first_wanted(struct gpu *gpu)
@@ -162,7 +175,7 @@ void ipc_open_wanted(struct gpu_loop *loop)
     for (struct import *import; (import = first_wanted(loop->gpu));) {
         if (!make_way(loop, import, true)) {
             drop(loop->gpu, loop, import);
-        } else if (open_handle(import)) {
+        } else if (open_or_clear_and_open(loop, import) == CUDA_SUCCESS) {
             import->state = OPEN;
             range_tree_add(&loop->gpu->imported, &import->here);
             gpu_count(loop, COUNTER_CUDA_IPC_OPENS, 1);

@@ -73,6 +73,19 @@ LONE_TEST(direct, writes_are_flushed_only_where_the_device_does_not_order_them)
     CHECK_EQ(control->calls("cuFlushGPUDirectRDMAWrites"), 1);
 }
 
+LONE_TEST(direct, a_device_that_neither_orders_nor_flushes_writes_is_not_offered)
+{
+    const struct cuda_double *control = need_double();
+    char *data = memory_in(me, ON_DEVICE, 100);
+    struct allocation allocation;
+
+    control->set_attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING,
+                           CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE);
+    CHECK(kind_in(me, data)->ops->locate(data, &allocation));
+    control->set_attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS, 0);
+    CHECK(!kind_in(me, data)->ops->locate(data, &allocation));
+}
+
 GPU_TEST(direct, a_share_that_claims_too_much_is_not_believed, VIA_IPC, .actors = 2)
 {
     char *data = memory_in(me, ON_DEVICE, 2 * MIB);

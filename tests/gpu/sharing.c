@@ -107,6 +107,18 @@ GPU_TEST(ipc, a_handle_that_cannot_be_opened_is_tried_once, VIA_IPC, .actors = 2
     CHECK_EQ(control->calls("cuIpcOpenMemHandle"), me->index);
 }
 
+/* The driver maps whole pages, so a dead neighbour can be in the way without overlapping. */
+GPU_TEST(ipc, idle_imports_make_way_for_one_that_is_mapped_already, VIA_IPC, .actors = 2)
+{
+    const struct cuda_double *control = need_double();
+
+    pass(me, memory_in(me, ON_DEVICE, FACE), FACE, 1);
+    control->fail("cuIpcOpenMemHandle", 0, 1, CUDA_ERROR_ALREADY_MAPPED);
+    pass(me, memory_in(me, ON_DEVICE, FACE), FACE, 2);
+    CHECK_EQ(counter(me, "cuda.ipc_closes"), me->index);
+    CHECK_EQ(counter(me, "net.bytes_staged"), 0);
+}
+
 GPU_TEST(ipc, a_receiver_that_has_not_started_cuda_does_not_start_it, VIA_IPC, .actors = 2)
 {
     const struct cuda_double *control = cuda_double();
