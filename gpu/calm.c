@@ -3,8 +3,14 @@
 
 #include <pthread.h>
 
+#include "runtime/clock.h"
+
+/* Putting a gate in takes microseconds, unless the stream is full and needs the loops to go on. */
+#define STUCK (50 * MILLISECOND)
+
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
-static _Atomic uint64_t closed, era;
+static _Atomic uint64_t closed, era, halfway;
+static _Atomic int64_t halfway_since;
 
 uint64_t weather_begin(void)
 {
@@ -15,6 +21,18 @@ uint64_t weather_begin(void)
 void weather_end(void)
 {
     pthread_rwlock_unlock(&lock);
+}
+
+/* In this order, since a gate that is in changes the era before it is counted off. */
+bool weather_is_settled(uint64_t seen)
+{
+    return (!atomic_load(&halfway) || clock_now() - atomic_load(&halfway_since) > STUCK) &&
+           atomic_load(&era) == seen;
+}
+
+bool calm_is_now(void)
+{
+    return !atomic_load(&closed);
 }
 
 bool calm_begin(void)
@@ -31,12 +49,15 @@ void calm_gate_closing(void)
     pthread_rwlock_wrlock(&lock);
     atomic_fetch_add(&era, 1);
     atomic_fetch_add(&closed, 1);
+    atomic_fetch_add(&halfway, 1);
+    atomic_store(&halfway_since, clock_now());
     pthread_rwlock_unlock(&lock);
 }
 
 void calm_gate_closed(void)
 {
     atomic_fetch_add(&era, 1);
+    atomic_fetch_sub(&halfway, 1);
 }
 
 bool calm_gate_opened(void)

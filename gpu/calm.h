@@ -13,8 +13,14 @@
 uint64_t weather_begin(void);
 void weather_end(void);
 
-/* The same, but there is nothing to end if it returns false. */
+/* Between those two: whether that era will last, because no gate is halfway into its stream. */
+bool weather_is_settled(uint64_t seen);
+
+/* As weather_begin, but there is nothing to end if it returns false. */
 bool calm_begin(void);
+
+/* It may be over at once. */
+bool calm_is_now(void);
 
 /* Before and after a gate is put in a stream, and once it is open. The last says if that was the
  * only one. */

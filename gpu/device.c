@@ -164,6 +164,16 @@ CUresult device_get(struct gpu *gpu, CUcontext context, struct device **device)
     return result;
 }
 
+void devices_open_all(struct gpu *gpu)
+{
+    struct device *device;
+    int count = 0;
+
+    driver.cuDeviceGetCount(&count);
+    for (int ordinal = 0; ordinal < count && load_relaxed(&gpu->device_count) < count; ordinal++)
+        device_get(gpu, driver_context_on(ordinal), &device);
+}
+
 struct device *device_nearest(struct gpu_loop *loop)
 {
     struct device *device;

@@ -8,6 +8,10 @@
 /* Any thread, without the world's lock. A NULL context gives CUDA_ERROR_INVALID_CONTEXT. */
 CUresult device_get(struct gpu *gpu, CUcontext context, struct device **device);
 
+/* The same for every device on which the program has a context, before a gate closes. An error is
+ * left for the first use to meet. */
+void devices_open_all(struct gpu *gpu);
+
 /* For memory that belongs to no device in particular. NULL if the program has no context. */
 struct device *device_nearest(struct gpu_loop *loop);
 

@@ -11,6 +11,7 @@
 
 #include "gpu/copy.h"
 #include "gpu/lane.h"
+#include "gpu/lull.h"
 #include "leat/cuda.h"
 
 /* A nap is an eighth of the wait so far, within these bounds. */
@@ -80,7 +81,7 @@ static int poll_events(struct gpu_loop *loop, int budget)
 
 static bool is_idle(const struct gpu_loop *loop)
 {
-    return list_empty(&loop->awaited) && copies_are_idle(loop);
+    return list_empty(&loop->awaited) && copies_are_idle(loop) && list_empty(&loop->lull);
 }
 
 static int poll(struct source *source, int budget)
@@ -94,6 +95,7 @@ static int poll(struct source *source, int budget)
 
     int did = poll_events(loop, budget);
     did += copies_poll(loop, budget - did);
+    did += lull_poll(loop);
     if (did)
         loop->quiet_since = 0;
     if (is_idle(loop))

@@ -83,6 +83,7 @@ int gpu_open(struct gpu **opened, struct memory *memory, leat_loop *const *loops
         own->loop = loops[i];
         own->index = i;
         list_init(&own->awaited);
+        list_init(&own->lull);
         copies_init(own);
     }
     kinds->by_id[LEAT_DEVICE] = &device_kind;

@@ -56,6 +56,8 @@ CUresult lane_find_clear(struct gpu_loop *loop, struct device *device, uint64_t 
     CUresult result = CUDA_SUCCESS;
 
     *lane = NULL;
+    if (!weather_is_settled(era))
+        return result;
     for (unsigned i = 0; i < LANES; i++) {
         unsigned index = (port->favourite + i) % LANES;
         if (port->lanes[index].clear_in == era) {

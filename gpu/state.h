@@ -34,6 +34,7 @@ struct gate {
     struct future *future;
     struct gpu_loop *loop;
     struct device *device;
+    struct list node; /* in a lull */
     uint32_t turn;
     bool is_awaited;
     _Atomic bool is_taken;
@@ -114,6 +115,10 @@ struct gpu_loop {
     int64_t quiet_since;
     struct timer nap;
     bool wants_probe;
+
+    struct list lull; /* the gates of steps that have ended, and wait to complete */
+    int64_t lull_ends;
+    unsigned failed_lulls; /* since there were last no chores */
 
     struct list copies[2]; /* not wholly cut into pieces: those that need no bounce, and the rest */
     struct list finished;

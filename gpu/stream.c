@@ -7,6 +7,7 @@
 #include "gpu/chores.h"
 #include "gpu/device.h"
 #include "gpu/event.h"
+#include "gpu/lull.h"
 #include "leat/cuda.h"
 
 static struct gate *gate_of(struct hold *hold)
@@ -38,12 +39,11 @@ static void on_adopted(struct hold *hold)
 static bool open_gate(struct gate *gate)
 {
     store_release(&gate->device->words[gate - gate->device->gates], gate->turn);
-    store_release(&gate->is_taken, false);
     return calm_gate_opened();
 }
 
 /* Chores cannot wait for a later round: by then the program has queued its next step. */
-static void on_ended(struct hold *hold)
+static bool on_ended(struct hold *hold, int status)
 {
     struct gate *gate = gate_of(hold);
     struct gpu_loop *loop = gate->loop;
@@ -53,6 +53,10 @@ static void on_ended(struct hold *hold)
     gate->is_awaited = false;
     if (open_gate(gate))
         chores_do(loop);
+    if (lull_keeps(gate, status))
+        return true;
+    store_release(&gate->is_taken, false);
+    return false;
 }
 
 static struct gate *take_gate(struct device *device)
@@ -85,8 +89,10 @@ static CUresult close_gate(struct gate *gate, CUstream stream)
     gate->arrival.stream = device;
     gate->arrival.serial = id;
     gate->arrival.done = on_arrival;
-    if (result)
+    if (result) {
         open_gate(gate);
+        store_release(&gate->is_taken, false);
+    }
     return result;
 }
 
@@ -141,6 +147,8 @@ static int submit_in_context(leat_loop *loop, struct future *future, CUcontext c
             "the stream is being captured, and a future cannot be part of a graph");
     if (result || (result = device_get(loop->gpu->gpu, context, &device)))
         return fail(loop, future, result);
+    if (calm_is_now())
+        devices_open_all(device->gpu);
     warn_of_lazy_loading(loop);
     pthread_mutex_lock(&device->submit_lock);
     int status = enqueue(loop, future, device, stream);

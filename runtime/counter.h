@@ -23,6 +23,7 @@
     X(CUDA_BOUNCED_BYTES, "cuda.bounced_bytes")             \
     X(CUDA_STREAM_SUBMITS, "cuda.stream_submits")           \
     X(CUDA_PROBES, "cuda.probes")                           \
+    X(CUDA_LULLS, "cuda.lulls")                             \
     X(CUDA_IPC_OPENS, "cuda.ipc_opens")                     \
     X(CUDA_IPC_HITS, "cuda.ipc_hits")                       \
     X(CUDA_IPC_CLOSES, "cuda.ipc_closes")                   \

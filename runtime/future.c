@@ -151,13 +151,13 @@ static void publish(struct future *future, leat_loop *loop, int status)
         group_member_published(group);
 }
 
-static NOINLINE void leave_hold(struct future *future)
+static NOINLINE bool leave_hold(struct future *future, int status)
 {
     struct hold *hold = future->hold;
 
     future->hold = NULL;
     future->extras &= (uint8_t)~FUTURE_HELD;
-    hold->ended(hold);
+    return hold->ended(hold, status);
 }
 
 void future_end(struct future *future, int status, const char *reason)
@@ -178,9 +178,9 @@ void future_end(struct future *future, int status, const char *reason)
         timer_stop(&loop->timers, &future->timer);
     if (likely(future_is_filed(future)))
         table_remove(&loop->futures, load_relaxed(&future->slot));
-    if (unlikely(future->extras & FUTURE_HELD))
-        leave_hold(future);
-    else if (future->group)
+    if (unlikely(future->extras & FUTURE_HELD) && leave_hold(future, status))
+        return;
+    if (future->group)
         group_member_ended(future->group, future, status);
     if (future->callback)
         call_back(future, status);
@@ -201,6 +201,14 @@ void future_let_start(struct future *future, int status, const char *reason)
         future_discard(future, status);
     else
         future_start(future);
+}
+
+void future_let_complete(struct future *future)
+{
+    if (future->callback)
+        call_back(future, 0);
+    else
+        publish(future, future_loop(future), 0);
 }
 
 /* A future that could only be discarded does not wait for its hold. */

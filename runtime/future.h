@@ -62,7 +62,9 @@ enum {
 struct hold {
     const char *waits_for;
     void (*adopted)(struct hold *hold); /* not if the future is refused by a closing loop */
-    void (*ended)(struct hold *hold);   /* started or not, and before anyone can see its status */
+    /* Started or not, and before anyone can see its status. If that is 0 it may return true, and
+     * the future then stays pending until future_let_complete. */
+    bool (*ended)(struct hold *hold, int status);
 };
 
 struct future {
@@ -187,6 +189,8 @@ int future_refuse(leat_loop *loop, struct future *future, int status, const char
 void future_submit_held(leat_loop *loop, struct future *future, struct hold *hold);
 /* Starts a held future, or ends it if the status is an error. */
 void future_let_start(struct future *future, int status, const char *reason);
+/* Safe wherever future_end is. */
+void future_let_complete(struct future *future);
 
 /* Submits a part of another future, from the holder. Its callback always runs. */
 void future_spawn(leat_loop *loop, struct future *future);

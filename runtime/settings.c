@@ -94,6 +94,9 @@ const struct setting setting_table[] = {
      "host memory."},
     {"LEAT_CUDA_IMPORTS", SETTING_COUNT, FIELD(cuda_imports), "128", "0", "64K", NULL,
      "How many device allocations of other processes a world keeps open. 0 turns CUDA IPC off."},
+    {"LEAT_CUDA_LULL", SETTING_TIME, FIELD(cuda_lull), "1s", "0", "86400s", NULL,
+     "The longest that finished steps wait to complete while the queued ones drain, so that IPC "
+     "handles can be opened and stages pinned. 0 never waits."},
     {"LEAT_CUDA_QUEUE_TIMEOUT", SETTING_TIME, FIELD(cuda_queue_timeout), "30s", "1ms", "86400s",
      NULL,
      "How long every hardware queue of a device may stand still, with steps queued on its streams, "

@@ -45,7 +45,7 @@ struct settings {
     uint64_t single_copy_block;
     uint64_t shm_direct;
     uint64_t shm_ring_size;
-    uint64_t cuda, cuda_imports, cuda_queue_timeout;
+    uint64_t cuda, cuda_imports, cuda_lull, cuda_queue_timeout;
     uint64_t io;
     uint64_t peer_timeout;
     uint64_t address_timeout;

@@ -58,8 +58,8 @@ static double largest_of_ranks(struct solver *solver, double value)
 /* Returns the seconds that the steps took. */
 static double solve(struct solver *solver, int steps)
 {
-    /* Leat maps its peers' buffers only while no stream waits for it, so the first exchange is
-     * awaited. It is off the clock, and the reduction brings the ranks level. */
+    /* The first exchange maps the peers' buffers, so it is off the clock. The reduction brings the
+     * ranks level. */
     halo_queue(solver->halo, &solver->now, solver->stream);
     halo_finish(solver->halo);
     largest_of_ranks(solver, 0);

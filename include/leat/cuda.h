@@ -22,7 +22,8 @@ leat_future *leat_prep_cuda_event(leat_future *f, cudaEvent_t event);
 
 /* `f`, often a group, is pending from this call, and starts when the stream reaches this point. The
  * stream's later work waits until `f` ends, however it ends. Each step in flight needs its own
- * futures. NULL is the legacy default stream.
+ * futures. NULL is the default stream: the legacy one, unless the caller is compiled for one per
+ * thread.
  *
  * `f` advances only while its loop is polled. So await it before any call that may wait for the
  * device: synchronising, cudaFree, or the first launch of a kernel under lazy loading.
@@ -31,6 +32,15 @@ leat_future *leat_prep_cuda_event(leat_future *f, cudaEvent_t event);
  * and no callback runs: -EOPNOTSUPP under capture, -EAGAIN with 256 steps in flight on the device.
  */
 int leat_submit_on_stream(leat_loop *loop, leat_future *f, cudaStream_t stream);
+
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+static inline int leat_submit_on_stream_per_thread(leat_loop *loop, leat_future *f,
+                                                   cudaStream_t stream)
+{
+    return leat_submit_on_stream(loop, f, stream ? stream : (cudaStream_t)2 /* its handle */);
+}
+#define leat_submit_on_stream leat_submit_on_stream_per_thread
+#endif
 
 #ifdef __cplusplus
 }

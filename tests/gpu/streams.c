@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "runtime/clock.h"
 #include "tests/gpu/fixture.h"
 
 enum { FACE = 40000, STEPS = 4, MAX_STEPS = 256, QUEUES = 8 };
@@ -157,22 +158,24 @@ static struct halo *new_halo(struct actor *me, enum where where)
 }
 
 /* Every step uses the same two buffers, so one that ran out of turn would show. */
-static void *queue_steps(void *arg)
+static void queue_step(struct halo *halo, size_t i)
 {
-    struct halo *halo = arg;
+    __typeof__(halo->steps[0]) *step = &halo->steps[i];
     int peer = halo->me->other;
     uint64_t mine = (uint64_t)halo->me->index;
 
-    for (size_t i = 0; i < STEPS; i++) {
-        __typeof__(halo->steps[0]) *step = &halo->steps[i];
-        step->members[0] = leat_prep_recv(&step->receive, peer, !mine, LEAT_EXACT, halo->in, FACE);
-        step->members[1] = leat_prep_send(&step->send, peer, mine, halo->out, FACE);
-        CUDA(cudaMemcpyAsync(halo->out, halo->field + i * FACE, FACE, cudaMemcpyDefault,
-                             halo->stream));
-        on_stream(halo->me, leat_prep_all(&step->both, step->members, 2), halo->stream);
-        CUDA(cudaMemcpyAsync(halo->results + i * FACE, halo->in, FACE, cudaMemcpyDefault,
-                             halo->stream));
-    }
+    step->members[0] = leat_prep_recv(&step->receive, peer, !mine, LEAT_EXACT, halo->in, FACE);
+    step->members[1] = leat_prep_send(&step->send, peer, mine, halo->out, FACE);
+    CUDA(cudaMemcpyAsync(halo->out, halo->field + i * FACE, FACE, cudaMemcpyDefault, halo->stream));
+    on_stream(halo->me, leat_prep_all(&step->both, step->members, 2), halo->stream);
+    CUDA(
+        cudaMemcpyAsync(halo->results + i * FACE, halo->in, FACE, cudaMemcpyDefault, halo->stream));
+}
+
+static void *queue_steps(void *halo)
+{
+    for (size_t i = 0; i < STEPS; i++)
+        queue_step(halo, i);
     return NULL;
 }
 
@@ -242,6 +245,82 @@ GPU_TEST(streams, warm_steps_never_wait_for_the_device_and_go_by_ipc, VIA_IPC, .
     CHECK_EQ(counter(me, "net.bytes_staged"), staged);
 }
 
+/* Each step is queued again as soon as it has ended, so the program leaves no calm. */
+static void keep_steps_queued(struct halo *halo)
+{
+    for (size_t i = 0; i < STEPS; i++) {
+        CHECK_OK(leat_await(&halo->steps[i].both));
+        queue_step(halo, i);
+    }
+}
+
+GPU_TEST(lulls, a_loop_that_always_has_steps_queued_gets_on_the_fast_path,
+         VIA_IPC | VIA_STAGES | VIA_TCP, .actors = 2, .settings = {"LEAT_CUDA_LULL=3600s"})
+{
+    struct halo *halo = new_halo(me, ON_DEVICE);
+
+    begin_round(halo, 0);
+    queue_steps(halo);
+    keep_steps_queued(halo);
+
+    uint64_t bounced = counter(me, "cuda.bounced_bytes"), lulls = counter(me, "cuda.lulls");
+    uint64_t opens = counter(me, "cuda.ipc_opens");
+    keep_steps_queued(halo);
+    keep_steps_queued(halo);
+    CHECK_EQ(counter(me, "cuda.bounced_bytes"), bounced);
+    CHECK_EQ(counter(me, "cuda.lulls"), lulls);
+    end_round(halo, 0);
+    CHECK_EQ(counter(me, "cuda.ipc_opens"), opens);
+    CHECK(!opens || counter(me, "cuda.ipc_hits") >= (uint64_t)3 * STEPS);
+}
+
+/* Leaves a segment to be freed, and a step that keeps it from being. */
+static void *leave_chore(struct actor *me, leat_future *obstacle)
+{
+    cudaStream_t stream = new_stream();
+    void *block = leat_alloc(me->loop, 4 * MIB, LEAT_DEVICE);
+
+    on_stream(me, leat_prep_promise(obstacle), stream);
+    leat_free(block);
+    return block;
+}
+
+LONE_TEST(lulls, they_are_given_up_where_a_step_waits_for_the_program,
+          .settings = {"LEAT_HEAP_IDLE_LIMIT=0", "LEAT_CUDA_LULL=8ms"})
+{
+    cudaStream_t stream = new_stream();
+    leat_future obstacle, f;
+
+    leave_chore(me, &obstacle);
+    for (int i = 0; i < 10; i++)
+        CHECK_OK(leat_await(on_stream(me, leat_prep_timer(&f, 0), stream)));
+    CHECK_EQ(counter(me, "cuda.lulls"), 4);
+    CHECK_OK(leat_cancel(&obstacle));
+}
+
+LONE_TEST(lulls, one_holds_back_no_stream_no_failure_and_no_finalize,
+          .settings = {"LEAT_HEAP_IDLE_LIMIT=0", "LEAT_CUDA_LULL=3600s"})
+{
+    cudaStream_t stream = new_stream();
+    leat_future obstacle, f, failing;
+
+    leave_chore(me, &obstacle);
+    for (uint64_t lull = 1; lull <= 2; lull++) {
+        on_stream(me, leat_prep_timer(&f, 0), stream);
+        while (counter(me, "cuda.lulls") < lull)
+            linger(me, MS);
+        CUDA(cudaStreamSynchronize(stream));
+        CHECK_EQ(leat_cancel(&f), -EALREADY);
+        CHECK_EQ(leat_test(&f), LEAT_PENDING);
+        if (lull == 1)
+            CHECK_EQ(leat_await(on_stream(me, leat_prep_send(&failing, 7, 0, NULL, 0), stream)),
+                     -EINVAL);
+        else
+            CHECK_OK(finalize(me));
+        CHECK_OK(leat_test(&f));
+    }
+}
+
 GPU_TEST(streams, any_thread_may_queue_steps, VIA_IPC | VIA_LOOPS, .actors = 2)
 {
     struct halo *halo = new_halo(me, ON_DEVICE);
@@ -271,6 +350,74 @@ GPU_TEST(streams, a_death_ends_every_step_and_lets_the_stream_go, VIA_IPC | VIA_
 }
 
 /* ---- What could deadlock ---- */
+
+struct errand {
+    struct actor *me;
+    cudaStream_t stream;
+    leat_future step;
+};
+
+static void *submit_elsewhere(void *arg)
+{
+    struct errand *errand = arg;
+
+    on_stream(errand->me, leat_prep_timer(&errand->step, 0), errand->stream);
+    return NULL;
+}
+
+/* The first is still in the inbox when the holder submits the second. */
+LONE_TEST(queues, steps_from_two_threads_keep_their_order_in_the_stream)
+{
+    struct errand first = {.me = me, .stream = new_stream()};
+    leat_future second;
+    pthread_t thread;
+
+    leat_poll(me->loop, 0);
+    CHECK_OK(pthread_create(&thread, NULL, submit_elsewhere, &first));
+    CHECK_OK(pthread_join(thread, NULL));
+    CHECK_OK(leat_await(on_stream(me, leat_prep_timer(&second, 0), first.stream)));
+    CHECK_OK(leat_test(&first.step));
+}
+
+/* A probe that passes just before the gate goes in says nothing of the time after. */
+LONE_TEST(queues, a_copy_lets_a_submit_finish_but_not_one_that_is_stuck)
+{
+    const struct cuda_double *control = need_double();
+    struct errand errand = {.me = me, .stream = new_stream()};
+    char *data = memory_in(me, ON_DEVICE, 2);
+    pthread_t thread;
+    leat_future f;
+
+    use_device(me);
+    setenv("CUDA_DOUBLE_SYNCING", "cuStreamWaitValue32", 1);
+    struct brake *brake = brake_on(me, errand.stream);
+    int64_t began = clock_now();
+    CHECK_OK(pthread_create(&thread, NULL, submit_elsewhere, &errand));
+    while (!control->calls("cuStreamWaitValue32"))
+        doze(MS / 10);
+    CHECK_OK(perform(me, leat_prep_copy(&f, data, data + 1, 1)));
+    CHECK_GE(clock_now() - began, 50 * MS);
+    lift(brake);
+    CHECK_OK(pthread_join(thread, NULL));
+    CHECK_OK(leat_await(&errand.step));
+}
+
+LONE_TEST(queues, a_step_may_be_the_first_to_use_a_device_that_waits_for_it)
+{
+    need_two_devices();
+    CUDA(cudaSetDevice(1));
+    char *to = memory_in(me, ON_DEVICE, MEDIUM);
+    cudaStream_t consumer = new_stream();
+    CUDA(cudaSetDevice(0));
+    char *from = any_fill(memory_in(me, ON_DEVICE, MEDIUM), MEDIUM, 1);
+    cudaStream_t producer = new_stream();
+    leat_future f;
+
+    on_stream(me, leat_prep_copy(&f, to, from, MEDIUM), producer);
+    CUDA(cudaStreamWaitEvent(consumer, record(producer), 0));
+    CHECK_OK(leat_await(&f));
+    CHECK(any_holds(to, MEDIUM, 1));
+}
 
 /* Whichever queues the held streams are on, the copy has to find the one that is left. */
 LONE_TEST(queues, a_copy_goes_round_the_hardware_queues_that_gates_have_stopped)
