@@ -11,6 +11,11 @@ test_seeds_pass_every_check_and_reach_every_path() {
     if grep -E '^ +0 ' tallies; then fail "the seeds never got that far"; fi
 }
 
+# A device grants pieces of 8K, and their receiver stages them in 4K.
+test_a_release_may_fall_inside_a_piece() {
+    "$SIM" seeds 266 1
+}
+
 # Each process has other addresses, and the second runs its seed with none before it.
 test_a_seed_replays_exactly() {
     local first=5001 count=$((seeds / 20))

@@ -13,6 +13,6 @@ struct faults {
 };
 
 /* Once the scenario, the network and the ranks have been built. It returns if all is well. */
-void director_run(struct faults faults);
+void director_run(struct faults wanted);
 
 #endif
