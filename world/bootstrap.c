@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/descriptor.h"
 #include "runtime/error.h"
 #include "world/hash.h"
 #include "world/launch.h"
@@ -180,17 +182,35 @@ int bootstrap_choose(struct bootstrap *bootstrap, const leat_config *config)
     return join_other_launcher(bootstrap);
 }
 
+/* Pages that nothing touches until a rank has no memory for an allgather. If they do not suffice it
+ * stays away, and to the others it is then a rank that has not called leat_init. */
+static void gather_in_reserve(const struct bootstrap *bootstrap, const void *mine, size_t each)
+{
+    static uint64_t reserve[1 << 19];
+    static atomic_flag taken = ATOMIC_FLAG_INIT;
+
+    if (each * (size_t)bootstrap->ranks > sizeof reserve || atomic_flag_test_and_set(&taken))
+        return;
+    bootstrap->allgather(bootstrap, mine, reserve, each);
+    atomic_flag_clear(&taken);
+}
+
 int bootstrap_gather(const struct bootstrap *bootstrap, int status, const void *mine, void *all,
                      size_t each)
 {
     char own_error[ERROR_TEXT_SIZE];
 
+    if (status == 0)
+        return bootstrap->allgather(bootstrap, mine, all, each);
     snprintf(own_error, sizeof own_error, "%s", leat_last_error());
-    int gathered = bootstrap->allgather(bootstrap, mine, all, each);
-    return status < 0 ? error_set(status, "%s", own_error) : gathered;
+    if (all)
+        bootstrap->allgather(bootstrap, mine, all, each);
+    else
+        gather_in_reserve(bootstrap, mine, each);
+    return error_set(status, "%s", own_error);
 }
 
-uint64_t bootstrap_host(void)
+int bootstrap_host(uint64_t *host)
 {
     struct {
         char boot[64];
@@ -199,11 +219,15 @@ uint64_t bootstrap_host(void)
     struct stat network;
     int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
 
+    /* The host's name would make this rank a stranger to those that could read the file. */
+    if (fd < 0 && is_shortage(-errno))
+        return error_from_errno("cannot read the host's boot id");
     if (fd < 0 || read(fd, facts.boot, sizeof facts.boot) <= 0)
         gethostname(facts.boot, sizeof facts.boot);
     if (fd >= 0)
         close(fd);
     if (stat("/proc/self/ns/net", &network) == 0)
         facts.network = network.st_ino;
-    return hash_add(HASH_START, &facts, sizeof facts);
+    *host = hash_add(HASH_START, &facts, sizeof facts);
+    return 0;
 }

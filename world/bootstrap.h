@@ -19,11 +19,12 @@ struct bootstrap {
 int bootstrap_choose(struct bootstrap *bootstrap, const leat_config *config);
 
 /* The allgather, for a rank whose last step gave `status`. If that is an error, the rank still
- * takes part, and keeps that error as its result. */
+ * takes part, and keeps that error as its result. `all` may then be NULL, for want of memory. */
 int bootstrap_gather(const struct bootstrap *bootstrap, int status, const void *mine, void *all,
                      size_t each);
 
-/* Equal for processes that can share memory and reach each other's abstract sockets. */
-uint64_t bootstrap_host(void);
+/* Equal for processes that can share memory and reach each other's abstract sockets. On failure the
+ * last error is set. */
+int bootstrap_host(uint64_t *host);
 
 #endif

@@ -125,8 +125,8 @@ static int gather(leat_world *world, const struct bootstrap *bootstrap)
     mine.slot.length = (uint32_t)world->job.self.contact_length;
     memcpy(mine.contact, world->own_contact, mine.slot.length);
     world->contacts = calloc((size_t)world->job.ranks, each);
-    if (!world->contacts)
-        return error_set(-ENOMEM, "out of memory");
+    if (!world->contacts && mine.slot.status == 0)
+        mine.slot.status = error_set(-ENOMEM, "no memory for the ranks' contacts");
 
     int status = bootstrap_gather(bootstrap, mine.slot.status, &mine, world->contacts, each);
     return status < 0 ? status : keep(world, each);

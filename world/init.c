@@ -91,10 +91,11 @@ static int build_own_part(leat_world *world, const leat_config *config, struct c
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return error_from_errno("getrandom");
     job->loops = config->loops ? config->loops : 1;
-    job->self.identity = (struct identity){.host = bootstrap_host(),
-                                           .name = random[0],
+    job->self.identity = (struct identity){.name = random[0],
                                            .token = {random[1], random[2]},
                                            .transports = usable_transports(&world->settings)};
+    if ((status = bootstrap_host(&job->self.identity.host)) < 0)
+        return status;
     if (job->self.identity.transports == TRANSPORT_SELF && (job->ranks > 1 || job->loops > 1))
         return error_set(-EHOSTUNREACH,
                          "LEAT_TRANSPORTS allows no transport that this build has, so loops "
@@ -153,23 +154,48 @@ static void join(leat_world *world)
               leat_version(), job->ranks, job->loops);
 }
 
-static int gather_addresses(leat_world *world, const struct bootstrap *bootstrap,
-                            const struct card *card)
+static int gather_addresses(leat_world *world, const struct bootstrap *bootstrap, struct card *card)
 {
     struct card *cards = calloc((size_t)bootstrap->ranks, sizeof *cards);
 
     world->job.addresses = calloc((size_t)bootstrap->ranks, sizeof *world->job.addresses);
+    if (card->status == 0 && !(cards && world->job.addresses))
+        card->status = error_set(-ENOMEM, "no memory for the ranks' addresses");
 
-    int status = cards && world->job.addresses
-                     ? bootstrap_gather(bootstrap, card->status, card, cards, sizeof *card)
-                     : error_set(-ENOMEM, "out of memory");
+    int status = bootstrap_gather(bootstrap, card->status, card, cards, sizeof *card);
     if (status == 0)
         status = read_cards(world, cards);
     free(cards);
     return status < 0 ? status : contacts_exchange(world, bootstrap);
 }
 
-static int start(leat_world *world, const leat_config *given)
+static int start(leat_world *world, const leat_config *config, struct bootstrap *bootstrap)
+{
+    struct card card = {.version = WIRE_VERSION, .rank = bootstrap->rank};
+
+    world->job.rank = bootstrap->rank;
+    world->job.ranks = bootstrap->ranks;
+    card.status = build_own_part(world, config, &card);
+
+    int status = bootstrap->allgather ? gather_addresses(world, bootstrap, &card)
+                                      : pmix_start(world, &bootstrap->seat, &card);
+    if (status == 0)
+        join(world);
+    return status;
+}
+
+static int fail_without_world(const struct bootstrap *bootstrap)
+{
+    struct card card = {.version = WIRE_VERSION, .rank = bootstrap->rank, .status = -ENOMEM};
+
+    if (bootstrap->allgather)
+        bootstrap_gather(bootstrap, card.status, &card, NULL, sizeof card);
+    else
+        pmix_session_leave();
+    return error_set(card.status, "no memory for a world");
+}
+
+static int create(leat_world **created, const leat_config *given)
 {
     leat_config config;
     struct bootstrap bootstrap;
@@ -178,25 +204,10 @@ static int start(leat_world *world, const leat_config *given)
     if (status < 0 || (status = bootstrap_choose(&bootstrap, &config)) < 0)
         return status;
 
-    struct card card = {.version = WIRE_VERSION, .rank = bootstrap.rank};
-    world->job.rank = bootstrap.rank;
-    world->job.ranks = bootstrap.ranks;
-    card.status = build_own_part(world, &config, &card);
-    status = bootstrap.allgather ? gather_addresses(world, &bootstrap, &card)
-                                 : pmix_start(world, &bootstrap.seat, &card);
-    if (status == 0)
-        join(world);
-    return status;
-}
-
-static int create(leat_world **created, const leat_config *given)
-{
     leat_world *world = calloc(1, sizeof *world);
-
     if (!world)
-        return error_set(-ENOMEM, "out of memory");
-
-    int status = start(world, given);
+        return fail_without_world(&bootstrap);
+    status = start(world, &config, &bootstrap);
     if (status < 0)
         world_destroy(world);
     else
