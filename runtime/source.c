@@ -72,6 +72,12 @@ int watch_add_writable(leat_loop *loop, int fd, struct watch *watch)
     return add(loop, fd, watch, EPOLLIN | EPOLLOUT);
 }
 
+void watch_input_only(leat_loop *loop, int fd, struct watch *watch)
+{
+    epoll_ctl(loop->epoll_fd, EPOLL_CTL_MOD, fd,
+              &(struct epoll_event){.events = EPOLLIN, .data.ptr = watch});
+}
+
 void watch_remove(leat_loop *loop, int fd, const struct watch *watch)
 {
     epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, fd, NULL);

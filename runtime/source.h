@@ -46,6 +46,8 @@ struct watch {
 int watch_add(leat_loop *loop, int fd, struct watch *watch);
 /* The same, but `ready` also runs while it is writable. */
 int watch_add_writable(leat_loop *loop, int fd, struct watch *watch);
+/* Takes that back. It allocates nothing, and so cannot fail. */
+void watch_input_only(leat_loop *loop, int fd, struct watch *watch);
 /* The watch does not run again, even if it was due in this round, and may be freed. */
 void watch_remove(leat_loop *loop, int fd, const struct watch *watch);
 

@@ -151,14 +151,13 @@ static void say_hello(struct route *route)
     int status = greeting_send(route->socket, hello);
     if (status == -EAGAIN)
         return;
-    if (status == 0) {
-        unwatch(route);
-        status = watch_add(loop_of(dial), route->socket, &route->watch);
-    }
-    if (status == 0)
-        route->state = GREETED;
-    else
+    if (status < 0) {
         fail_route(route, status, false);
+        return;
+    }
+    /* Nothing here may fail: the peer would take the end of this connection for a death. */
+    watch_input_only(loop_of(dial), route->socket, &route->watch);
+    route->state = GREETED;
 }
 
 /* Returns true if the dial has won, and is gone. */

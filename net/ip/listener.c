@@ -57,6 +57,14 @@ static bool has_line_to(const struct switchboard *board, int peer)
     return false;
 }
 
+static void warn_of_shortage(struct switchboard *board, int status)
+{
+    if (!board->listener.warned)
+        log_write(&board->loop->log, LOG_WARN, "a peer has to wait to be connected: %s",
+                  leat_strerror(status));
+    board->listener.warned = true;
+}
+
 static enum greeting_kind judge(struct switchboard *board, int peer, bool on_sufferance,
                                 struct line **line)
 {
@@ -69,8 +77,12 @@ static enum greeting_kind judge(struct switchboard *board, int peer, bool on_suf
     }
 
     int status = endpoint_accept(board->station, board->transport, peer, NULL, &base);
+    if (is_shortage(status)) {
+        warn_of_shortage(board, status);
+        return GREETING_CROSSED; /* it will try again */
+    }
     if (status < 0)
-        return is_shortage(status) ? GREETING_CROSSED /* it will try again */ : GREETING_GONE;
+        return GREETING_GONE;
     *line = board->ops->line_of(base);
     if ((*line)->socket >= 0 ||
         (board->station->peer < peer && (*line)->dial && dial_has_greeted((*line)->dial)))
@@ -193,10 +205,7 @@ static bool cope_with_shortage(struct switchboard *board, int status)
 
     if (evict_oldest(listener))
         return true;
-    if (!listener->warned)
-        log_write(&board->loop->log, LOG_WARN, "a peer has to wait to be connected: %s",
-                  leat_strerror(status));
-    listener->warned = true;
+    warn_of_shortage(board, status);
     if (!listener->short_since)
         listener->short_since = clock_now();
     if (listener->spare < 0 || clock_now() - listener->short_since < SHORTAGE_PATIENCE)
@@ -264,14 +273,18 @@ int listener_open(struct switchboard *board)
     if (listener->socket < 0)
         return listener->socket;
 
-    int status = watch_add(board->loop, listener->socket, &listener->watch);
+    descriptor_close(socket_listen(only, &board->contact.closed_port));
+    /* Without it, a peer that finds this loop short could not be told, and would wait for ever. */
+    take_spare(listener);
+
+    int status = is_shortage(listener->spare)
+                     ? listener->spare
+                     : watch_add(board->loop, listener->socket, &listener->watch);
     if (status < 0) {
         descriptor_close(listener->socket);
-        return status;
+        descriptor_close(listener->spare);
     }
-    descriptor_close(socket_listen(only, &board->contact.closed_port));
-    take_spare(listener);
-    return 0;
+    return status;
 }
 
 void listener_close(struct switchboard *board)
