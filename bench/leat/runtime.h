@@ -7,12 +7,13 @@
 #include "bench/test.h"
 
 extern const struct test switch_test, yield_test, parked_test;
+extern const struct test receives_test, unexpected_test, timers_test;
 extern const struct test loops_test, loops_rate_test;
 extern const struct test submit_test, submit_trip_test, submit_asleep_test;
 
 #define RUNTIME_TESTS                                                                     \
     &switch_test, &yield_test, &parked_test, &loops_test, &loops_rate_test, &submit_test, \
-        &submit_trip_test, &submit_asleep_test
+        &submit_trip_test, &submit_asleep_test, &receives_test, &unexpected_test, &timers_test
 
 /* Does so many rounds of a test, and returns the seconds that they took. */
 typedef double contender(void *arg, uint64_t rounds);

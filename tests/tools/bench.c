@@ -23,6 +23,15 @@ Test(bench, the_tests_of_coroutines_and_threads_run)
         expect_in(run->out, rows[i]);
 }
 
+Test(bench, the_tests_of_backlogs_give_time_and_memory)
+{
+    struct command *run =
+        command_run("leat-run -n 2 leat-bench --size 5000 --test receives,unexpected,timers");
+    expect_status(run, 0);
+    expect_in(run->out, "\nunexpected ");
+    expect_times(run->err, "each of 5000 ", 3);
+}
+
 Test(bench, says_that_it_needs_two_ranks)
 {
     struct command *run = command_run("leat-bench --quick");
