@@ -73,7 +73,7 @@ leat_discover(${name} \"${command}\" ${arg_TIMEOUT} \"${arg_LABELS}\" ${arg_SERI
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-foreach(folder support runtime io mem net world tools sim launch languages models fuzz)
+foreach(folder support runtime io mem net world tools sim launch languages models fuzz faults)
   # A glob rather than if(EXISTS), so that a build notices a folder that has appeared.
   file(GLOB present CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
   if(present)

@@ -14,6 +14,10 @@ static _Noreturn void conclude(enum verdict verdict, const char *message)
 {
     int undecided = UNDECIDED;
 
+    if (!stage && !criterion_current_test) { /* a program that is a rank of leat-run's */
+        fprintf(stderr, "%s\n", message);
+        _exit(EXIT_FAILURE);
+    }
     if (!stage) {
         if (verdict == SKIPPED)
             cr_skip_test("%s", message);

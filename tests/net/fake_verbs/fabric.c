@@ -237,6 +237,8 @@ void adapter_stop(void)
 
 int refusal(const char *call)
 {
+    if (fake_verbs_model.judge)
+        return fake_verbs_model.judge(call);
     if (!refused.call || strcmp(refused.call, call) != 0 || refused.spared-- > 0)
         return 0;
     refused.call = NULL;

@@ -25,6 +25,9 @@ struct fake_verbs_model {
     enum ibv_mtu mtu;
     bool peer_memory;       /* a module lets ibv_reg_mr take the CUDA double's device memory */
     const char *unpinnable; /* to pin this byte is a breach */
+    /* Asked at each call that fake_verbs_refuse could name. Returns 0, or the errno to fail with.
+     */
+    int (*judge)(const char *call);
 };
 
 extern struct fake_verbs_model fake_verbs_model;

@@ -1,0 +1,127 @@
+/* A rank of a job in which the seed picks ranks to be killed or stopped, and when.
+ *
+ * Usage: leat-run -n RANKS --keep-going sick-rank SEED
+ *
+ * Every rank works out the same fates, and has the kernel's timers deliver its own. It exits with 0
+ * only if nothing failed but what needed a rank that was to be killed. */
+#include <signal.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "tests/faults/mix.h"
+#include "tests/support/random.h"
+
+enum { ROUNDS = 2, MOST_FATES = 3 };
+enum stage { START_UP, FIRST_ROUND, FINALIZE = FIRST_ROUND + ROUNDS, STAGES };
+
+static struct fate {
+    int rank;
+    bool killed;
+    enum stage stage;
+    int64_t delay, pause; /* from the beginning of the stage; for how long it is stopped */
+} fates[MOST_FATES];
+static int fate_count, rank;
+
+static void cast_fates(uint64_t seed, int ranks)
+{
+    fate_count = seed ? 1 + (int)random_below(&seed, MOST_FATES) : 0;
+    for (struct fate *fate = fates; fate < fates + fate_count; fate++) {
+        fate->rank = (int)random_below(&seed, (size_t)ranks);
+        fate->killed = random_below(&seed, 2);
+        fate->stage = (enum stage)random_below(&seed, STAGES);
+        /* How long a stage takes depends on the machine, so every order of magnitude is tried. */
+        size_t longest = (size_t)(ranks * 4 * MS) >> random_below(&seed, 10);
+        fate->delay = 1 + (int64_t)random_below(&seed, longest);
+        fate->pause = MS + (int64_t)random_below(&seed, 100 * MS);
+    }
+}
+
+static bool is_doomed(int peer)
+{
+    for (const struct fate *fate = fates; fate < fates + fate_count; fate++)
+        if (fate->killed && (fate->rank == peer || peer == EVERY_PEER))
+            return true;
+    return false;
+}
+
+static void signal_after(int number, int64_t delay, int64_t interval)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
+    struct itimerspec when = {.it_value = {delay / (1000 * MS), delay % (1000 * MS)},
+                              .it_interval.tv_nsec = interval};
+    timer_t timer;
+
+    CHECK_OK(timer_create(CLOCK_MONOTONIC, &event, &timer));
+    CHECK_OK(timer_settime(timer, 0, &when, NULL));
+}
+
+static void enter(enum stage stage)
+{
+    for (const struct fate *fate = fates; fate < fates + fate_count; fate++) {
+        if (fate->rank != rank || fate->stage != stage)
+            continue;
+        if (fate->killed) {
+            dprintf(STDOUT_FILENO, "rank %d is doomed in stage %d\n", rank, stage);
+            signal_after(SIGKILL, fate->delay, 0);
+        } else {
+            /* Again and again, since a busy machine may deliver the first before the stop. */
+            signal_after(SIGCONT, fate->delay + fate->pause, 200 * MS);
+            signal_after(SIGSTOP, fate->delay, 0);
+        }
+    }
+}
+
+static void judge(int peer, int status)
+{
+    if (!is_doomed(peer) || status != (peer == EVERY_PEER ? -ECONNABORTED : -ECONNRESET))
+        check_fail(HERE, "rank %d got %d from peer %d", rank, status, peer);
+}
+
+static int number_in(const char *variable)
+{
+    const char *text = getenv(variable);
+
+    CHECK(text);
+    return (int)strtol(text, NULL, 10);
+}
+
+static void take_part(struct mix *mix)
+{
+    mix_begin(mix);
+    for (int round = 0; round < ROUNDS; round++) {
+        enter(FIRST_ROUND + round);
+        mix_round(mix);
+    }
+    enter(FINALIZE);
+
+    int status = leat_finalize(mix->world);
+    if (status < 0)
+        judge(EVERY_PEER, status);
+    if (!is_doomed(EVERY_PEER))
+        CHECK_EQ(mix->handled, ROUNDS * (mix->ranks - 1));
+    mix_end(mix);
+}
+
+int main(int argc, char **argv)
+{
+    int ranks = number_in("LEAT_RANKS");
+
+    CHECK_EQ(argc, 2);
+
+    struct mix mix = {.seed = strtoull(argv[1], NULL, 0),
+                      .longest = ranks > 8 ? 40 * KIB : 400 * KIB,
+                      .laps = 1,
+                      .failed = judge};
+    rank = number_in("LEAT_RANK");
+    cast_fates(mix.seed, ranks);
+    enter(START_UP);
+
+    int status = leat_init(&mix.world, NULL);
+    if (status < 0)
+        judge(EVERY_PEER, status);
+    else
+        take_part(&mix);
+    dprintf(STDOUT_FILENO, "rank %d has ended well\n", rank);
+    return 0;
+}
