@@ -32,6 +32,10 @@ target_compile_options(leat_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-fno-tree-sl
 target_link_libraries(leat_objects PUBLIC
   Threads::Threads PkgConfig::HWLOC PkgConfig::IO ${CMAKE_DL_LIBS})
 leat_strict_warnings(leat_objects)
+if(LEAT_COVERAGE)
+  target_compile_options(leat_objects PRIVATE --coverage -fprofile-update=atomic)
+  add_link_options(--coverage)
+endif()
 include(cmake/Toolkit.cmake)
 
 # Only its headers are needed; the library is loaded at run time.

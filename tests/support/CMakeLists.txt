@@ -8,6 +8,10 @@ add_dependencies(leat_test_support on-host)
 target_include_directories(leat_test_support PUBLIC
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(leat_test_support PUBLIC PkgConfig::CRITERION Threads::Threads)
+if(LEAT_COVERAGE)
+  # The counts are written by exit handlers, which a forked rank would skip.
+  target_compile_definitions(leat_test_support PRIVATE _exit=exit)
+endif()
 if(LEAT_SANITIZE)
   target_compile_definitions(leat_test_support PUBLIC UNDER_SANITIZER)
 endif()
