@@ -20,15 +20,15 @@ enum { GID_TABLE = 3, LOOPBACK_INDEX = 1 };
 
 static struct ibv_device devices[FAKE_MAX_DEVICES] = {DEVICE(0), DEVICE(1), DEVICE(2), DEVICE(3)};
 
-struct ibv_device **ibv_get_device_list(int *count)
+struct ibv_device **ibv_get_device_list(int *num_devices)
 {
     struct ibv_device **list = calloc(FAKE_MAX_DEVICES + 1, sizeof(struct ibv_device *));
 
     REQUIRE(list && fake_verbs_model.devices <= FAKE_MAX_DEVICES, "too many devices");
     for (int i = 0; i < fake_verbs_model.devices; i++)
         list[i] = &devices[i];
-    if (count)
-        *count = fake_verbs_model.devices;
+    if (num_devices)
+        *num_devices = fake_verbs_model.devices;
     return list;
 }
 
