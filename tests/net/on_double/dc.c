@@ -43,12 +43,12 @@ static uint64_t queue_pairs_for(struct actor *me, int peers)
     return counter(me, "verbs.queue_pairs");
 }
 
-#define MANY_LOOPS(initiators)                                                              \
+#define MANY_LOOPS                                                                          \
     .actors = 1, .loops = LOOPS,                                                            \
     .settings = {"LEAT_VERBS_RAILS=1", "LEAT_VERBS_EAGER_MIN=8", "LEAT_VERBS_EAGER_MAX=32", \
-                 "LEAT_VERBS_CONTROL_MAX=256", "LEAT_VERBS_DC_INITIATORS=" #initiators}
+                 "LEAT_VERBS_CONTROL_MAX=256", "LEAT_VERBS_DC_INITIATORS=2"}
 
-DOUBLE_TEST(dc, has_as_many_queue_pairs_for_64_peers_as_for_8, IN_DC, MANY_LOOPS(2))
+DOUBLE_TEST(dc, has_as_many_queue_pairs_for_64_peers_as_for_8, IN_DC, MANY_LOOPS)
 {
     CHECK_IN(queue_pairs_for(me, 8), TARGETS + 2, TARGETS + 2 * 2);
     CHECK_LE(queue_pairs_for(me, LOOPS - 1), TARGETS + 2 * 2);
@@ -56,7 +56,7 @@ DOUBLE_TEST(dc, has_as_many_queue_pairs_for_64_peers_as_for_8, IN_DC, MANY_LOOPS
     CHECK_GE(counter(me, "verbs.dc_waits"), LOOPS / 2);
 }
 
-DOUBLE_TEST(dc, is_needed_since_rc_has_four_for_each_peer, IN_RC, MANY_LOOPS(2))
+DOUBLE_TEST(dc, is_needed_since_rc_has_four_for_each_peer, IN_RC, MANY_LOOPS)
 {
     CHECK_EQ(queue_pairs_for(me, 8), 4 * 8);
 }

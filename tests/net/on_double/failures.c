@@ -49,7 +49,7 @@ DOUBLE_TEST(failure, of_a_link_keeps_its_peer_from_a_buffer_that_is_used_again, 
         if (me->index == 0)
             CHECK_OK(leat_send(me->loop, peer, OLD, fill(data, LONG, OLD), LONG));
         else if (me->index == peer)
-            recv_filled(me, 0, OLD, LONG);
+            CHECK_EQ(leat_recv(me->loop, 0, OLD, data, LONG), LONG);
     }
     settle(me);
     fake_verbs_hold(me->index == 0);
@@ -59,7 +59,10 @@ DOUBLE_TEST(failure, of_a_link_keeps_its_peer_from_a_buffer_that_is_used_again, 
         post_send(me, spared, 2, 0, fill(borrow(me, LONG), LONG, OLD), LONG);
     } else {
         CHECK_OK(perform(me, leat_prep_probe(&f, 0, 0, LEAT_EXACT)));
-        post_recv(me, &f, 0, 0, data, LONG);
+        uint64_t posts = counter(me, "verbs.posts");
+        post_recv(me, &f, 0, 0, blank(data, LONG), LONG);
+        while (counter(me, "verbs.posts") == posts)
+            linger(me, MS);
     }
     settle(me);
     meet_idle(me);
@@ -74,7 +77,7 @@ DOUBLE_TEST(failure, of_a_link_keeps_its_peer_from_a_buffer_that_is_used_again, 
     meet_idle(me);
     CHECK_EQ(leat_await(me->index == 0 ? spared : &f), me->index == 1 ? -ECONNRESET : 0);
     if (me->index == 1)
-        CHECK(!holds(data, LONG, NEW));
+        CHECK(is_blank(data, LONG));
     if (me->index == 2)
         CHECK(holds(data, LONG, OLD));
     leave_anyhow(me);
