@@ -115,7 +115,7 @@ JOB_TEST(faults, with_5_percent_of_packets_lost_no_byte_is_wrong, .actors = 2,
 }
 
 /* The line is on loopback, and stays up. */
-static void expect_loss_while_idle(struct actor *me, const char *fault)
+static void expect_loss_while_idle(struct actor *me, const char *fault, const char *warning)
 {
     leat_future f;
 
@@ -126,6 +126,8 @@ static void expect_loss_while_idle(struct actor *me, const char *fault)
         shell(fault);
     CHECK_EQ(leat_await(post_recv(me, &f, me->other, 0, NULL, 0)), -ECONNRESET);
     CHECK_ERROR("a link is down");
+    while (!log_count(warning))
+        linger(me, MS);
     meet(me);
     CHECK_EQ(finalize(me), -ECONNABORTED);
 }
@@ -133,14 +135,14 @@ static void expect_loss_while_idle(struct actor *me, const char *fault)
 JOB_TEST(faults, a_link_that_goes_down_fails_an_idle_peer, .actors = 2, .logged = true,
          ACROSS(OVER_VERBS, "LEAT_PEER_TIMEOUT=2s"))
 {
-    expect_loss_while_idle(me, "ip link set veth1 down");
-    CHECK_GE(log_count("the RDMA port rxe1:1 is down"), 1);
+    expect_loss_while_idle(me, "ip link set veth1 down", "the RDMA port rxe1:1 is down");
 }
 
 JOB_TEST(faults, a_link_that_drops_everything_fails_an_idle_peer, .actors = 2, .logged = true,
          ACROSS(OVER_VERBS, "LEAT_PEER_TIMEOUT=2s"))
 {
-    expect_loss_while_idle(me, "tc qdisc add dev veth0 root netem loss 100%");
+    expect_loss_while_idle(me, "tc qdisc add dev veth0 root netem loss 100%",
+                           "retry counter exceeded");
 }
 
 /* The one subnet that they share is second in one table and third in the other. */
