@@ -87,6 +87,8 @@ void run_variants(const struct plan *plan, actor_body *body)
 #ifdef UNDER_TSAN
         if (!only && strcmp(row->name, "shm-threads") == 0)
             continue; /* "shm" runs as threads already */
+        if (row->library && plan->needs & FORKED)
+            continue; /* a double starts a thread, which TSan forbids after a fork */
 #endif
         if (row->on_request && !only)
             continue;
