@@ -1,5 +1,6 @@
 /* The ways in which every conformance test is run. A transport joins the suite with a row here.
- * TEST_VARIANT=name in the environment runs one row alone. */
+ * TEST_VARIANT=name in the environment runs one row alone, and TEST_THINNING=n one in every n,
+ * starting from a row that depends on the test's name. */
 #include <dlfcn.h>
 #include <stdlib.h>
 
@@ -75,29 +76,49 @@ static unsigned traits_of(const struct variant *variant)
     return by_layout[variant->layout] | (variant->cramped ? 0 : ROOMY);
 }
 
-void run_variants(const struct plan *plan, actor_body *body)
+static bool suits(const struct variant *row, const struct plan *plan)
 {
     const char *only = getenv("TEST_VARIANT");
-    bool ran = false;
 
-    for (const struct variant *row = variants; row < variants + LENGTH_OF(variants); row++) {
-        struct plan laid_out = *plan;
-        if (plan->needs & ~traits_of(row) || (only && strcmp(only, row->name) != 0))
-            continue;
+    if (plan->needs & ~traits_of(row) || (only ? strcmp(only, row->name) != 0 : row->on_request))
+        return false;
 #ifdef UNDER_TSAN
-        if (!only && strcmp(row->name, "shm-threads") == 0)
-            continue; /* "shm" runs as threads already */
-        if (row->library && plan->needs & FORKED)
-            continue; /* a double starts a thread, which TSan forbids after a fork */
+    if (!only && strcmp(row->name, "shm-threads") == 0)
+        return false; /* "shm" runs as threads already */
+    if (row->library && plan->needs & FORKED)
+        return false; /* a double starts a thread, which TSan forbids after a fork */
 #endif
-        if (row->on_request && !only)
-            continue;
-        if (row->library)
-            cr_assert(dlopen(row->library, RTLD_NOW), "%s", dlerror());
-        laid_out.layout = row->layout;
-        run_job(&laid_out, row->name, row->settings, body);
-        ran = true;
-    }
-    if (!ran)
+    return true;
+}
+
+static size_t hash_of_test_name(void)
+{
+    size_t hash = 0;
+
+    for (const char *letter = criterion_current_test->name; *letter; letter++)
+        hash = (hash * 31 + (size_t)*letter) % 65521;
+    return hash;
+}
+
+void run_variants(const struct plan *plan, actor_body *body)
+{
+    const struct variant *rows[LENGTH_OF(variants)];
+    const char *thinning = getenv("TEST_THINNING");
+    size_t count = 0, step = thinning ? strtoul(thinning, NULL, 10) : 1;
+
+    for (const struct variant *row = variants; row < variants + LENGTH_OF(variants); row++)
+        if (suits(row, plan))
+            rows[count++] = row;
+    if (!count) {
         cr_skip_test("no variant has what this test needs");
+        return;
+    }
+    step = step < 1 ? 1 : step > count ? count : step;
+    for (size_t i = hash_of_test_name() % step; i < count; i += step) {
+        struct plan laid_out = *plan;
+        if (rows[i]->library)
+            cr_assert(dlopen(rows[i]->library, RTLD_NOW), "%s", dlerror());
+        laid_out.layout = rows[i]->layout;
+        run_job(&laid_out, rows[i]->name, rows[i]->settings, body);
+    }
 }
