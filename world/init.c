@@ -159,11 +159,13 @@ static int gather_addresses(leat_world *world, const struct bootstrap *bootstrap
     struct card *cards = calloc((size_t)bootstrap->ranks, sizeof *cards);
 
     world->job.addresses = calloc((size_t)bootstrap->ranks, sizeof *world->job.addresses);
-    if (card->status == 0 && !(cards && world->job.addresses))
+
+    bool has_room = cards && world->job.addresses;
+    if (card->status == 0 && !has_room)
         card->status = error_set(-ENOMEM, "no memory for the ranks' addresses");
 
     int status = bootstrap_gather(bootstrap, card->status, card, cards, sizeof *card);
-    if (status == 0)
+    if (status == 0 && has_room)
         status = read_cards(world, cards);
     free(cards);
     return status < 0 ? status : contacts_exchange(world, bootstrap);

@@ -68,6 +68,8 @@ static int outcome(const struct mix *mix, leat_future *future)
 {
     int status = LEAT_PENDING;
 
+    if (mix->step)
+        mix->step();
     while (status == LEAT_PENDING && !is_called_off(mix))
         status = leat_await_for(future, mix->called_off ? 2 * MS : LEAT_FOREVER);
     return status;

@@ -18,6 +18,7 @@ struct mix {
     bool chores;    /* timers, coroutines, copies and files too */
     /* Told of each failure, while leat_last_error describes it. If NULL, any fails the test. */
     void (*failed)(int peer, int status);
+    void (*step)(void); /* if given, called before each await */
     /* If given: once it is set, nothing is awaited, and what is pending is left to finalize. */
     const _Atomic bool *called_off;
 

@@ -13,13 +13,15 @@
 #include "tests/support/random.h"
 
 enum { ROUNDS = 2, MOST_FATES = 3 };
-enum stage { START_UP, FIRST_ROUND, FINALIZE = FIRST_ROUND + ROUNDS, STAGES };
+enum { STEPS_PER_PEER = 10, OTHER_STEPS = 6 }; /* the awaits in a round */
+enum stage { START_UP, TRAFFIC, FINALIZE };
 
 static struct fate {
     int rank;
     bool killed;
     enum stage stage;
-    int64_t delay, pause; /* from the beginning of the stage; for how long it is stopped */
+    size_t step;
+    int64_t delay, pause; /* from that step of that stage; for how long it is stopped */
 } fates[MOST_FATES];
 static int fate_count, rank;
 
@@ -29,9 +31,15 @@ static void cast_fates(uint64_t seed, int ranks)
     for (struct fate *fate = fates; fate < fates + fate_count; fate++) {
         fate->rank = (int)random_below(&seed, (size_t)ranks);
         fate->killed = random_below(&seed, 2);
-        fate->stage = (enum stage)random_below(&seed, STAGES);
-        /* How long a stage takes depends on the machine, so every order of magnitude is tried. */
-        size_t longest = (size_t)(ranks * 4 * MS) >> random_below(&seed, 10);
+        fate->stage = random_below(&seed, 3)   ? TRAFFIC
+                      : random_below(&seed, 2) ? START_UP
+                                               : FINALIZE;
+        if (fate->stage == TRAFFIC)
+            fate->step =
+                random_below(&seed, ROUNDS * (STEPS_PER_PEER * (size_t)(ranks - 1) + OTHER_STEPS));
+        /* How long a step takes depends on the machine, so every order of magnitude is tried. */
+        size_t longest =
+            (size_t)(fate->stage == START_UP ? 20 * MS : 2 * MS) >> random_below(&seed, 10);
         fate->delay = 1 + (int64_t)random_below(&seed, longest);
         fate->pause = MS + (int64_t)random_below(&seed, 100 * MS);
     }
@@ -56,13 +64,13 @@ static void signal_after(int number, int64_t delay, int64_t interval)
     CHECK_OK(timer_settime(timer, 0, &when, NULL));
 }
 
-static void enter(enum stage stage)
+static void reach(enum stage stage, size_t step)
 {
     for (const struct fate *fate = fates; fate < fates + fate_count; fate++) {
-        if (fate->rank != rank || fate->stage != stage)
+        if (fate->rank != rank || fate->stage != stage || fate->step != step)
             continue;
         if (fate->killed) {
-            dprintf(STDOUT_FILENO, "rank %d is doomed in stage %d\n", rank, stage);
+            dprintf(STDOUT_FILENO, "rank %d is doomed in stage %d, step %zu\n", rank, stage, step);
             signal_after(SIGKILL, fate->delay, 0);
         } else {
             /* Again and again, since a busy machine may deliver the first before the stop. */
@@ -70,6 +78,13 @@ static void enter(enum stage stage)
             signal_after(SIGSTOP, fate->delay, 0);
         }
     }
+}
+
+static void take_step(void)
+{
+    static size_t steps;
+
+    reach(TRAFFIC, steps++);
 }
 
 static void judge(int peer, int status)
@@ -89,11 +104,9 @@ static int number_in(const char *variable)
 static void take_part(struct mix *mix)
 {
     mix_begin(mix);
-    for (int round = 0; round < ROUNDS; round++) {
-        enter(FIRST_ROUND + round);
+    for (int round = 0; round < ROUNDS; round++)
         mix_round(mix);
-    }
-    enter(FINALIZE);
+    reach(FINALIZE, 0);
 
     int status = leat_finalize(mix->world);
     if (status < 0)
@@ -112,10 +125,11 @@ int main(int argc, char **argv)
     struct mix mix = {.seed = strtoull(argv[1], NULL, 0),
                       .longest = ranks > 8 ? 40 * KIB : 400 * KIB,
                       .laps = 1,
-                      .failed = judge};
+                      .failed = judge,
+                      .step = take_step};
     rank = number_in("LEAT_RANK");
     cast_fates(mix.seed, ranks);
-    enter(START_UP);
+    reach(START_UP, 0);
 
     int status = leat_init(&mix.world, NULL);
     if (status < 0)

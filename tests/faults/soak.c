@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "tests/faults/mix.h"
 #include "tests/support/process.h"
@@ -38,14 +37,25 @@ static long number_in(const char *variable)
     return text ? strtol(text, NULL, 10) : 0;
 }
 
+/* Without the verbs double's tables, whose slots it takes in turn and so touches one by one. */
 static long resident_kib(void)
 {
-    FILE *file = fopen("/proc/self/statm", "re");
-    char line[128];
+    FILE *file = fopen("/proc/self/smaps", "re");
+    bool counts = true;
+    long total = 0;
+    char line[512];
 
-    CHECK(file && fgets(line, sizeof line, file));
+    CHECK(file);
+    while (fgets(line, sizeof line, file)) {
+        if (strstr(line, "memfd:fake-verbs")) {
+            counts = false;
+        } else if (strncmp(line, "Rss:", 4) == 0) {
+            total += counts ? strtol(line + 4, NULL, 10) : 0;
+            counts = true;
+        }
+    }
     fclose(file);
-    return strtol(strchr(line, ' '), NULL, 10) * (getpagesize() / (long)KIB);
+    return total;
 }
 
 static void raise_peaks(long peaks[GAUGES])
