@@ -282,6 +282,8 @@ static void cut_off(struct end *end)
 {
     end->severed = true;
     event_withdraw(&end->hello);
+    if (end->finished) /* its last packet may have been waiting for that hello */
+        event_post(&end->arrival, 0);
     frames_lose(end);
     frames_finish(end, -ECONNRESET, (int64_t)chance_spread(LONGEST_SILENCE));
 }
