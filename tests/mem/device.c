@@ -33,6 +33,7 @@ static int pin(struct domain *domain, struct range range, uint64_t *handle)
 {
     struct device *device = device_of(domain);
 
+    range = range_pages(range);
     device->entered++;
     device->pinned_on_a_loop = this_thread.held;
     device->core = sched_getcpu();
