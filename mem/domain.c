@@ -43,6 +43,13 @@ struct domain *domain_next(const leat_loop *loop, const struct domain *after)
     return domain;
 }
 
+void domains_evict(leat_loop *loop, const struct domain_ops *sort)
+{
+    for (struct domain *domain = NULL; (domain = domain_next(loop, domain));)
+        if (domain->ops == sort)
+            rcache_evict(&domain->cache, SIZE_MAX, loop->counters);
+}
+
 static void sweep(struct timer *timer)
 {
     leat_loop *loop = CONTAINER_OF(timer, leat_loop, pinning.sweep);

@@ -43,7 +43,8 @@ enum { SIGHTING_BITS = 10 };
 struct domain {
     /* Filled in by the implementation. */
     const struct domain_ops *ops;
-    leat_loop *loop; /* the one loop that uses it, or NULL if all share it */
+    const char *device; /* its name, if there may be several of its sort */
+    leat_loop *loop;    /* the one loop that uses it, or NULL if all share it */
     size_t longest_pin;
     unsigned on_demand_kinds; /* a bit for each leat_memory_kind */
     unsigned rail;            /* with `open_window`: its place in a window's keys */
@@ -63,6 +64,9 @@ int domain_add(struct memory *memory, struct domain *domain);
 
 /* The domains that a loop may use. `after` is NULL at first. */
 struct domain *domain_next(const leat_loop *loop, const struct domain *after);
+
+/* Evicts every idle pin of the loop's domains of one sort, which share a limit on locked memory. */
+void domains_evict(leat_loop *loop, const struct domain_ops *sort);
 
 /* Has the loop go on dropping out-of-date pins while it has no other business with the caches. */
 void domains_start_sweeping(leat_loop *loop);

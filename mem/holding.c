@@ -28,6 +28,8 @@ struct holdings {
     void (*done)(struct future *future);
     struct future *future;
     int count, pending;
+    const struct domain_ops *crowded; /* the sort of domain that had no room for a window */
+    bool evicted;                     /* to make that room */
     struct work work;
     struct task drop;
     struct holding each[];
@@ -78,19 +80,25 @@ static int open_windows(struct work *work)
     struct holdings *holdings = CONTAINER_OF(work, struct holdings, work);
     struct leat_region *region = holdings->region;
 
-    region->window.address =
-        any(holdings, needs_true_address) ? region->place.address : fresh_address(region);
+    if (holdings->evicted)
+        pinner_await_room(&region->memory->pinner);
+    else
+        region->window.address =
+            any(holdings, needs_true_address) ? region->place.address : fresh_address(region);
     for (struct holding *holding = holdings->each; holding < holdings->each + holdings->count;
          holding++) {
-        if (!wants_window(holding))
+        if (!wants_window(holding) || holding->has_window)
             continue;
         struct domain *domain = holding->lease.domain;
         struct window_request request = {.bytes = region->node.range,
                                          .address = region->window.address,
                                          .access = region->access,
                                          .on_demand = holding->lease.pin->on_demand};
-        holding->has_window = domain->ops->open_window(domain, &request, &holding->window,
-                                                       &region->window.keys[domain->rail]) == 0;
+        int status = domain->ops->open_window(domain, &request, &holding->window,
+                                              &region->window.keys[domain->rail]);
+        holding->has_window = status == 0;
+        if (status == -ENOMEM)
+            holdings->crowded = domain->ops;
     }
     return 0;
 }
@@ -113,7 +121,7 @@ static bool perform(struct holdings *holdings, int (*run)(struct work *work),
                     void (*done)(struct work *work, int result))
 {
     holdings->work = (struct work){.run = run, .done = done};
-    if (holdings->region->length > QUICK_PIN &&
+    if ((holdings->region->length > QUICK_PIN || holdings->evicted) &&
         work_queue(future_loop(holdings->future), &holdings->work) == 0)
         return false;
     run(&holdings->work);
@@ -128,10 +136,24 @@ static void on_closed(struct work *work, int result)
     holdings->done(holdings->future);
 }
 
+static void on_opened(struct work *work, int result);
+
+/* Like `perform`, and also true if there is nothing to do. */
+static bool reopen_if_crowded(struct holdings *holdings)
+{
+    if (!holdings->crowded || holdings->evicted || holdings->future->cancel_status)
+        return true;
+    holdings->evicted = true;
+    domains_evict(holdings->loop, holdings->crowded);
+    return perform(holdings, open_windows, on_opened);
+}
+
 static void on_opened(struct work *work, int result)
 {
     struct holdings *holdings = CONTAINER_OF(work, struct holdings, work);
 
+    if (!reopen_if_crowded(holdings))
+        return;
     if (!holdings->future->cancel_status || perform(holdings, close_windows, on_closed))
         on_closed(work, result);
 }
@@ -139,7 +161,7 @@ static void on_opened(struct work *work, int result)
 static bool open_if_wanted(struct holdings *holdings)
 {
     return holdings->future->cancel_status || !any(holdings, wants_window) ||
-           perform(holdings, open_windows, on_opened);
+           (perform(holdings, open_windows, on_opened) && reopen_if_crowded(holdings));
 }
 
 bool holdings_shut(struct leat_region *region, void (*done)(struct future *future),

@@ -284,8 +284,10 @@ static bool recover(struct lease *lease, int status)
     if (status == -ECANCELED)
         return true;
     if (status == -ENOMEM && ++lease->failures < MAX_FAILURES) {
-        rcache_evict(&lease->domain->cache, is_exact(lease) ? SIZE_MAX : size,
-                     lease_loop(lease)->counters);
+        if (is_exact(lease))
+            domains_evict(lease_loop(lease), lease->domain->ops);
+        else
+            rcache_evict(&lease->domain->cache, size, lease_loop(lease)->counters);
         return true;
     }
     if (status != -ENOMEM && size > range_size(lease->range) && !is_exact(lease)) {

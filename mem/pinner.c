@@ -21,6 +21,7 @@
 #endif
 
 #define POPULATE_STINT (500 * MICROSECOND)
+#define ROOM_PATIENCE (500 * MILLISECOND)
 
 enum { POPULATE_STEP = 256 * 1024, MAX_NUMA_NODES = 1024 };
 
@@ -146,6 +147,7 @@ static void *serve(void *arg)
             pinner->undone = pin->next;
             pthread_mutex_unlock(&pinner->lock);
             undo(pin);
+            pinner->undoing--;
             pthread_mutex_lock(&pinner->lock);
         } else if (!list_empty(&pinner->jobs)) {
             run_job(pinner, CONTAINER_OF(list_pop(&pinner->jobs), struct pin_job, node));
@@ -337,6 +339,7 @@ void pinner_undo(struct pinner *pinner, struct pin *pin)
             keep_helper_away(pinner);
             pin->next = pinner->undone;
             pinner->undone = pin;
+            pinner->undoing++;
         }
         pthread_mutex_unlock(&pinner->lock);
     }
@@ -344,4 +347,13 @@ void pinner_undo(struct pinner *pinner, struct pin *pin)
         pthread_cond_signal(&pinner->has_work);
     else
         undo(pin);
+}
+
+/* The helper may first have a long job to finish. */
+void pinner_await_room(const struct pinner *pinner)
+{
+    struct timespec pause = clock_timespec(100 * MICROSECOND);
+
+    for (int64_t end = clock_after(ROOM_PATIENCE); pinner->undoing && clock_now() < end;)
+        nanosleep(&pause, NULL);
 }

@@ -24,6 +24,7 @@ struct pinner {
     struct list jobs;
     struct pin *undone;
     _Atomic unsigned unfinished; /* jobs, the one in hand included */
+    _Atomic unsigned undoing;    /* pins, likewise */
 };
 
 struct pin_waiter {
@@ -68,6 +69,9 @@ bool pinner_leave(struct pinner *pinner, struct pin *pin, struct pin_waiter *wai
 
 /* Frees the pin too. */
 void pinner_undo(struct pinner *pinner, struct pin *pin);
+
+/* Blocks until what was given to pinner_undo has made its room, but for half a second at most. */
+void pinner_await_room(const struct pinner *pinner);
 
 static inline bool pinner_is_busy(const struct pinner *pinner)
 {

@@ -28,8 +28,12 @@ static void print_cache(const struct settings *settings)
 
 static void print_plans(const struct domain *domain, const struct memory *memory)
 {
-    printf("  %-18savailable: pins up to %zu KiB at a time%s\n", domain->ops->name,
-           domain->longest_pin / 1024, domain->eager ? "" : ", where that pays");
+    printf("  %-18savailable: pins ", domain->device ? domain->device : domain->ops->name);
+    if (domain->longest_pin < PTRDIFF_MAX)
+        printf("up to %zu KiB at a time", domain->longest_pin / 1024);
+    else
+        printf("any length");
+    printf("%s\n", domain->eager ? "" : ", where that pays");
     for (int id = 0; id < KIND_COUNT; id++) {
         const struct kind *kind = memory->kinds.by_id[id];
         if (kind)

@@ -245,6 +245,7 @@ static int open_rail(const struct survey *survey, struct rail *rail, struct ibv_
     fcntl(rail->context->async_fd, F_SETFL, O_NONBLOCK);
     find_neighbours(rail);
     rail->domain.ops = &rail_domain_ops;
+    rail->domain.device = rail->name;
     rail->domain.eager = true;
     rail->domain.on_demand_kinds = on_demand_kinds(survey, rail);
     return open_fence(rail);
