@@ -125,14 +125,13 @@ const struct setting setting_table[] = {
     {"LEAT_VERBS_CONTROL_MIN", SETTING_COUNT, FIELD(verbs_control.least), "256", "1", "8K", NULL,
      "The fewest control buffers that a loop keeps posted on a rail."},
     {"LEAT_VERBS_CONTROL_MAX", SETTING_COUNT, FIELD(verbs_control.most), "2048", "1", "8K", NULL,
-     "The most. With 16 for each peer in use, no packet has to be sent again for want of one."},
+     "The most. Unless it is set, a loop with over 128 peers in use adds 8 for each."},
     {"LEAT_VERBS_EAGER_SIZE", SETTING_SIZE, FIELD(verbs_eager.size), "8K", "1K", "32K", NULL,
      "The payload of an eager buffer. A longer message takes several."},
     {"LEAT_VERBS_EAGER_MIN", SETTING_COUNT, FIELD(verbs_eager.least), "64", "1", "16K", NULL,
      "The fewest eager buffers that a loop keeps posted on a rail."},
     {"LEAT_VERBS_EAGER_MAX", SETTING_COUNT, FIELD(verbs_eager.most), "128", "1", "16K", NULL,
-     "The most. With 64K of them for each peer in use, no packet has to be sent again for want of "
-     "one."},
+     "The most. Unless it is set, a loop with over 16 peers in use adds 32K of them for each."},
     {"LEAT_VERBS_SERVICE_LEVEL", SETTING_COUNT, FIELD(verbs_service_level), "0", "0", "15", NULL,
      "The InfiniBand service level, or with RoCE the VLAN priority."},
     {"LEAT_VERBS_TRAFFIC_CLASS", SETTING_COUNT, FIELD(verbs_traffic_class), "0", "0", "255", NULL,
@@ -261,13 +260,15 @@ static int settle_heap_tier(struct settings *settings, int tier, const char *con
     return 0;
 }
 
-static int check_pool(const struct settings *settings, const struct pool_settings *pool,
-                      const char *const *overrides)
+static int settle_pool(const struct settings *settings, struct pool_settings *pool,
+                       const char *const *overrides)
 {
-    if (pool->least <= pool->most)
-        return 0;
-    return conflict(setting_of(settings, &pool->least), setting_of(settings, &pool->most),
-                    overrides);
+    const struct setting *most = setting_of(settings, &pool->most);
+
+    pool->grows = setting_text(most, overrides) == most->preset;
+    return pool->least <= pool->most
+               ? 0
+               : conflict(setting_of(settings, &pool->least), most, overrides);
 }
 
 int settings_load(struct settings *settings, const char *const *overrides)
@@ -283,8 +284,8 @@ int settings_load(struct settings *settings, const char *const *overrides)
         if (status < 0)
             return status;
     }
-    if (check_pool(settings, &settings->verbs_control, overrides) < 0 ||
-        check_pool(settings, &settings->verbs_eager, overrides) < 0)
+    if (settle_pool(settings, &settings->verbs_control, overrides) < 0 ||
+        settle_pool(settings, &settings->verbs_eager, overrides) < 0)
         return -EINVAL;
     settings->transports |= TRANSPORT_SELF;
 

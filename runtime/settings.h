@@ -21,6 +21,7 @@ enum { SEGMENT_UNIT = 64 * 1024 };
 /* A pool of receive buffers for verbs. */
 struct pool_settings {
     uint64_t size, least, most;
+    bool grows; /* beyond `most`, which nobody has set, for the sake of many peers */
 };
 
 struct settings {

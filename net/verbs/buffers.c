@@ -4,10 +4,12 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "mem/memory.h"
+#include "net/verbs/state.h"
 
 enum { SLAB_SIZE = 64 * 1024, FEWEST_IN_SLAB = 8, REFILL_BATCH = 32 };
 enum { LOWEST_FLOOR = 2, CONTROL_FLOOR = 8, CONTROL_WELCOME = 120 };
+/* The floors that a pool may grow to hold. Both pools then fit a completion queue of 32K. */
+enum { MOST_GROWTH = 8192 };
 
 struct slab {
     struct slab *next;
@@ -17,10 +19,10 @@ struct slab {
 
 /* ---- Stocks ---- */
 
-void stock_init(struct stock *stock, struct rail *rail, size_t size, size_t alignment,
+void stock_init(struct stock *stock, struct port *port, size_t size, size_t alignment,
                 unsigned limit)
 {
-    *stock = (struct stock){.rail = rail, .size = size, .alignment = alignment, .limit = limit};
+    *stock = (struct stock){.port = port, .size = size, .alignment = alignment, .limit = limit};
     list_init(&stock->free);
 }
 
@@ -43,8 +45,8 @@ static int map_slab(const struct stock *stock, struct slab *slab, size_t size)
     if (bytes == MAP_FAILED)
         return -errno;
     madvise(bytes, size, MADV_DONTFORK);
-    slab->mr =
-        rail_register(stock->rail, range_of(bytes, size), (uintptr_t)bytes, IBV_ACCESS_LOCAL_WRITE);
+    slab->mr = rail_register(stock->port->rail, range_of(bytes, size), (uintptr_t)bytes,
+                             IBV_ACCESS_LOCAL_WRITE);
     if (slab->mr)
         return 0;
 
@@ -79,9 +81,10 @@ static int add_slab(struct stock *stock)
 
 int stock_grow(struct stock *stock, unsigned wanted)
 {
-    int status = 0;
+    int status = 0, tries = 0;
 
-    while (status == 0 && stock->free_count < wanted)
+    while (stock->free_count < wanted &&
+           (status == 0 || verbs_make_room(stock->port->verbs, status, &tries)))
         status = stock->count < stock->limit ? add_slab(stock) : -EAGAIN;
     /* Or every packet would try again. */
     if (status == -ENOMEM)
@@ -130,31 +133,65 @@ int receive_pool_refill(struct receive_pool *pool)
     return 0;
 }
 
-static int open_pool(struct receive_pool *pool, struct rail *rail, enum pool_id id,
-                     const struct pool_settings *settings, size_t alignment, void *owner)
+static const struct pool_settings *settings_of(const struct port *port, enum pool_id id)
 {
-    unsigned most = (unsigned)min_size(settings->most, (size_t)rail->most_receives);
-    struct ibv_srq_init_attr wanted = {.srq_context = owner,
-                                       .attr = {.max_wr = most, .max_sge = 1}};
+    const struct settings *settings = port->verbs->loop->settings;
 
-    *pool = (struct receive_pool){
-        .id = id, .least = (unsigned)min_size(settings->least, most), .most = most};
+    return id == POOL_CONTROL ? &settings->verbs_control : &settings->verbs_eager;
+}
+
+/* The last control credit is not for frames. */
+static unsigned credits_for_a_frame(enum pool_id id, size_t payload)
+{
+    return id == POOL_CONTROL ? 2 : (unsigned)((FRAME_MAX_BODY + payload - 1) / payload);
+}
+
+static unsigned floor_of(enum pool_id id, size_t payload)
+{
+    unsigned floor = id == POOL_CONTROL ? CONTROL_FLOOR : LOWEST_FLOOR;
+
+    return floor > credits_for_a_frame(id, payload) ? floor : credits_for_a_frame(id, payload);
+}
+
+unsigned receive_pool_capacity(const struct port *port, enum pool_id id)
+{
+    const struct pool_settings *settings = settings_of(port, id);
+    size_t floors = port->verbs->peers * floor_of(id, settings->size);
+    size_t affordable = min_size(port->verbs->growth / settings->size, MOST_GROWTH);
+    size_t wanted = settings->most / 2 + min_size(floors, affordable);
+
+    return (unsigned)min_size(settings->grows && wanted > settings->most ? wanted : settings->most,
+                              (size_t)port->rail->most_receives);
+}
+
+static int open_pool(struct receive_pool *pool, struct port *port, enum pool_id id,
+                     size_t alignment)
+{
+    const struct pool_settings *settings = settings_of(port, id);
+    unsigned most = receive_pool_capacity(port, id);
+    struct ibv_srq_init_attr wanted = {.srq_context = port, .attr = {.max_wr = most, .max_sge = 1}};
+
+    *pool = (struct receive_pool){.id = id,
+                                  .least = (unsigned)min_size(settings->least, most),
+                                  .most = most,
+                                  .lendable = (unsigned)min_size(settings->most, most) / 2};
     /* One more may be in the middle of being delivered. */
-    stock_init(&pool->stock, rail, settings->size, alignment, most + 1);
-    pool->srq = ibv.create_srq(rail->pd, &wanted);
-    return pool->srq ? receive_pool_refill(pool) : verbs_errno();
+    stock_init(&pool->stock, port, settings->size, alignment, most + 1);
+    if (!(pool->srq = ibv.create_srq(port->rail->pd, &wanted)))
+        return verbs_errno();
+
+    int status = stock_grow(&pool->stock, pool->least);
+    return status < 0 ? status : receive_pool_refill(pool);
 }
 
-int control_pool_open(struct control_pool *control, struct rail *rail, void *owner)
+int control_pool_open(struct control_pool *control, struct port *port)
 {
-    return open_pool(&control->pool, rail, POOL_CONTROL,
-                     &rail->domain.memory->settings->verbs_control, CACHE_LINE / 2, owner);
+    return open_pool(&control->pool, port, POOL_CONTROL, CACHE_LINE / 2);
 }
 
-int eager_pool_open(struct eager_pool *eager, struct rail *rail, void *owner)
+int eager_pool_open(struct eager_pool *eager, struct port *port)
 {
-    return open_pool(&eager->pool, rail, POOL_EAGER, &rail->domain.memory->settings->verbs_eager,
-                     EAGER_ALIGNMENT, owner);
+    return open_pool(&eager->pool, port, POOL_EAGER, EAGER_ALIGNMENT);
 }
 
 void receive_pool_close(struct receive_pool *pool)
@@ -174,7 +211,7 @@ static uint8_t resize(struct allowance *allowance, size_t extra)
 
     pool->lent -= allowance->window - allowance->floor;
     allowance->window = (unsigned)min_size(
-        allowance->floor + min_size(extra, pool->most / 2 - pool->lent), MOST_CREDITS);
+        allowance->floor + min_size(extra, pool->lendable - pool->lent), MOST_CREDITS);
     if (allowance->window < allowance->held)
         allowance->window = allowance->held;
     pool->lent += allowance->window - allowance->floor;
@@ -188,25 +225,24 @@ static uint8_t resize(struct allowance *allowance, size_t extra)
 
 /* A link that falls idle keeps what it was lent, so it is lent eager buffers only once it uses
  * them. */
-uint8_t allowance_open(struct allowance *allowance, struct receive_pool *pool, unsigned needed)
+uint8_t allowance_open(struct allowance *allowance, struct receive_pool *pool, size_t payload)
 {
     bool control = pool->id == POOL_CONTROL;
-    unsigned floor = control ? CONTROL_FLOOR : LOWEST_FLOOR;
+    unsigned floor = floor_of(pool->id, payload), needed = credits_for_a_frame(pool->id, payload);
 
-    if (floor < needed)
-        floor = needed;
     *allowance =
         (struct allowance){.pool = pool, .floor = floor, .window = floor, .needed = needed};
     pool->links++;
+    pool->stock.limit = pool->most + 1; /* a shortage may have passed */
     return resize(allowance,
-                  control ? min_size(CONTROL_WELCOME, (pool->most / 2 - pool->lent) / 8) : 0);
+                  control ? min_size(CONTROL_WELCOME, (pool->lendable - pool->lent) / 8) : 0);
 }
 
 uint8_t allowance_grant(struct allowance *allowance)
 {
     const struct receive_pool *pool = allowance->pool;
 
-    return resize(allowance, pool->most / 2 / (pool->links > 2 ? pool->links : 2));
+    return resize(allowance, pool->lendable / (pool->links > 2 ? pool->links : 2));
 }
 
 void allowance_close(struct allowance *allowance)

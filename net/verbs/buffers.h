@@ -1,15 +1,16 @@
 /* Registered buffers for packets, and the pools that keep them posted on shared receive queues.
  *
- * A peer sends only with a credit, and a credit is granted only for a buffer that is posted. Each
- * link has a floor of credits, and half of a pool is lent to the links that use theirs. So no
- * packet finds its queue empty while the floors fit in the other half. Past that, the devices
- * retry.
+ * A peer sends only with a credit, and a buffer is posted for each credit. Each link has a floor of
+ * credits, and half of a pool's nominal size is lent to the links that use theirs. So no packet
+ * finds its queue empty while the pool can grow to hold the floors. Past that, the devices retry.
  */
 #ifndef LEAT_NET_VERBS_BUFFERS_H
 #define LEAT_NET_VERBS_BUFFERS_H
 
 #include "net/frame.h"
 #include "net/verbs/rail.h"
+
+struct port;
 
 enum { MOST_CREDITS = UINT8_MAX, EAGER_ALIGNMENT = 128 };
 
@@ -36,14 +37,14 @@ struct buffer {
 
 /* Buffers of one size, made a slab at a time. */
 struct stock {
-    struct rail *rail;
+    struct port *port;
     size_t size, alignment; /* of a payload */
     struct list free;
     unsigned free_count, count, limit;
     struct slab *slabs;
 };
 
-void stock_init(struct stock *stock, struct rail *rail, size_t size, size_t alignment,
+void stock_init(struct stock *stock, struct port *port, size_t size, size_t alignment,
                 unsigned limit);
 void stock_destroy(struct stock *stock);
 /* Tries to have that many free. -EAGAIN if it would take more than the limit. */
@@ -75,6 +76,7 @@ struct receive_pool {
     unsigned links;
     unsigned promised; /* credits that links hold */
     unsigned lent;     /* what their windows have above their floors */
+    unsigned lendable;
 };
 
 /* Small buffers, for short messages and for the protocols' own frames. */
@@ -87,10 +89,12 @@ struct eager_pool {
     struct receive_pool pool;
 };
 
-/* `owner` is the context of the queue's events. A pool that is zeroed or has failed may be closed.
- */
-int control_pool_open(struct control_pool *control, struct rail *rail, void *owner);
-int eager_pool_open(struct eager_pool *eager, struct rail *rail, void *owner);
+/* The most buffers that a port's pool will ever have posted. */
+unsigned receive_pool_capacity(const struct port *port, enum pool_id id);
+
+/* A pool that is zeroed or has failed may be closed. */
+int control_pool_open(struct control_pool *control, struct port *port);
+int eager_pool_open(struct eager_pool *eager, struct port *port);
 void receive_pool_close(struct receive_pool *pool);
 
 /* Posts more if the pool is below its minimum, or its promises. */
@@ -105,7 +109,7 @@ struct allowance {
 };
 
 /* These two return the credits that the peer is to be told of. */
-uint8_t allowance_open(struct allowance *allowance, struct receive_pool *pool, unsigned needed);
+uint8_t allowance_open(struct allowance *allowance, struct receive_pool *pool, size_t payload);
 uint8_t allowance_grant(struct allowance *allowance);
 void allowance_close(struct allowance *allowance);
 

@@ -1,7 +1,7 @@
 /* A link's life: watching it, losing it, and seeing its last packets out.
  *
  * The line shows a peer's death and a silent host. A break in the RDMA network alone shows only to
- * a request, so a link that is idle is probed. */
+ * a request, so a link that is idle is probed, on each rail that it has used. */
 #include <stdlib.h>
 
 #include "net/verbs/state.h"
@@ -67,6 +67,9 @@ void links_probe(struct verbs *verbs, bool even_if_heard)
         if (link->ready && !link->lost && (even_if_heard || !link->heard))
             route_probe(&link->routes[POOL_CONTROL]);
         link->heard = false;
+        for (int i = 1; !link->lost && i < link->path_count; i++)
+            if (link->paths[i].rdma.state == ROUTE_READY)
+                route_probe(&link->paths[i].rdma);
     }
 }
 
@@ -165,13 +168,18 @@ void link_lose(struct verbs_link *link, int status, const char *cause)
     set_timer(link, link->link.endpoint ? STRAGGLE : 0);
 }
 
+bool link_is_alive(struct verbs_link *link)
+{
+    if (link->watched)
+        setup_continue(link);
+    return !link->lost;
+}
+
 void link_lose_route(const struct route *route, enum ibv_wc_status status)
 {
     struct verbs_link *link = route->link;
 
-    if (link->watched)
-        setup_continue(link); /* the line may know better */
-    if (link->lost)
+    if (!link_is_alive(link)) /* the line may know better */
         return;
     if (link->link.endpoint)
         log_write(&link->verbs->loop->log, LOG_WARN, "%s to %s over %s failed: %s",

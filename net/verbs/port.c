@@ -201,11 +201,10 @@ static void on_events(struct watch *watch)
 
 static int open_queue(struct port *port)
 {
-    const struct settings *settings = port->verbs->loop->settings;
     struct ibv_context *context = port->rail->context;
     /* A route that is closed gives up its room before what it flushes has been polled. */
-    size_t size =
-        2 * (size_t)PORT_DEPTH + settings->verbs_control.most + settings->verbs_eager.most;
+    size_t size = 2 * (size_t)PORT_DEPTH + receive_pool_capacity(port, POOL_CONTROL) +
+                  receive_pool_capacity(port, POOL_EAGER);
 
     if (size > (size_t)port->rail->most_completions)
         return -E2BIG;
@@ -234,20 +233,23 @@ int port_get(struct verbs *verbs, int rail, struct port **found)
                           .completions.ready = on_notification,
                           .events.ready = on_events};
     list_init(&port->waiting);
+    list_init(&port->node);
     source_add(verbs->loop, &port->source, &ops);
     source_rest(verbs->loop, &port->source, true);
-    pthread_mutex_lock(&port->rail->lock);
-    list_append(&port->rail->ports, &port->node);
-    pthread_mutex_unlock(&port->rail->lock);
 
     int status = open_queue(port);
     if (status == 0 && verbs->mode->open_port)
         status = verbs->mode->open_port(port);
-    if (status < 0)
+    if (status < 0) {
         port_close(port);
-    else
-        *found = verbs->ports[rail] = port;
-    return status;
+        return status;
+    }
+    /* Only now, since a notice must not outlive it. */
+    pthread_mutex_lock(&port->rail->lock);
+    list_append(&port->rail->ports, &port->node);
+    pthread_mutex_unlock(&port->rail->lock);
+    *found = verbs->ports[rail] = port;
+    return 0;
 }
 
 static void close_pools(struct port *port)
@@ -258,13 +260,13 @@ static void close_pools(struct port *port)
         stock_destroy(&port->parcels[pool]);
 }
 
-/* As many buffers for sending as for receiving, and from the start enough for any frame. */
+/* For sending, up to the pool's nominal size, and from the start enough for any frame. */
 static int open_parcels(struct stock *parcels, const struct receive_pool *pool)
 {
     unsigned fewest = pool->id == POOL_EAGER ? FRAME_MAX_BODY / SHORTEST_EAGER : BATCH_LENGTH;
 
-    stock_init(parcels, pool->stock.rail, pool->stock.size, pool->stock.alignment,
-               pool->most > fewest ? pool->most : fewest);
+    stock_init(parcels, pool->stock.port, pool->stock.size, pool->stock.alignment,
+               2 * pool->lendable > fewest ? 2 * pool->lendable : fewest);
     return stock_grow(parcels, fewest);
 }
 
@@ -274,8 +276,8 @@ int port_open_pools(struct port *port)
 
     if (port->eager.pool.srq)
         return 0;
-    if ((status = control_pool_open(&port->control, port->rail, port)) < 0 ||
-        (status = eager_pool_open(&port->eager, port->rail, port)) < 0 ||
+    if ((status = control_pool_open(&port->control, port)) < 0 ||
+        (status = eager_pool_open(&port->eager, port)) < 0 ||
         (status = open_parcels(&port->parcels[POOL_CONTROL], &port->control.pool)) < 0 ||
         (status = open_parcels(&port->parcels[POOL_EAGER], &port->eager.pool)) < 0)
         close_pools(port);

@@ -2,8 +2,8 @@
  * moves until all have their leases, so a refusal leaves the bytes untouched.
  *
  * A request that fails takes its route with it. What was behind it goes again on a new route. A
- * dead peer refuses keys too, so the failure is reported only once the peer has granted that route.
- */
+ * dead peer refuses keys too, so the failure is reported only once the peer has granted that route,
+ * or its line has stayed open for a while. */
 #include <inttypes.h>
 
 #include "net/verbs/state.h"
@@ -12,6 +12,8 @@ enum { STRIPE_ALIGNMENT = 4096 };
 
 /* A route also times out when the refusal of a key is lost, so the first time proves nothing. */
 enum { MOST_STRIKES = 3 };
+/* A death has this part of LEAT_PEER_TIMEOUT to show on the line. */
+enum { GRACE_DIVISOR = 16 };
 
 struct piece {
     struct flight flight; /* its node also serves while it waits */
@@ -155,30 +157,6 @@ static void go_again(struct path *path)
     rdma_resume(path);
 }
 
-void rdma_on_error(struct path *path, enum ibv_wc_status status)
-{
-    struct list *flights = &path->rdma.flights;
-
-    if (is_refusal(status) && !list_empty(flights)) {
-        path->strikes = 0;
-        path->refused = CONTAINER_OF(list_pop(flights), struct piece, flight.node);
-    } else if (status == IBV_WC_LOC_PROT_ERR || ++path->strikes == MOST_STRIKES) {
-        link_lose_route(&path->rdma, status);
-    }
-    go_again(path);
-}
-
-/* A refusal may have come from the end that is gone, and not from the key. */
-void rdma_on_revocation(struct path *path)
-{
-    if (path->rdma.state == ROUTE_READY)
-        route_close(&path->rdma);
-    if (path->refused)
-        list_prepend(&path->rdma.flights, &path->refused->flight.node);
-    path->refused = NULL;
-    go_again(path);
-}
-
 static COLD void explain(const struct verbs_link *link, const struct piece *piece)
 {
     const struct rdma *rdma = piece->haul->rdma;
@@ -196,17 +174,77 @@ static COLD void explain(const struct verbs_link *link, const struct piece *piec
                   : "the sender has most likely withdrawn it, or unmapped its buffer");
 }
 
-void rdma_on_route(struct verbs_link *link, struct path *path)
+static struct piece *take_refused(struct path *path)
 {
     struct piece *refused = path->refused;
 
     path->refused = NULL;
-    if (refused) {
-        if (refused->haul->status == 0)
-            explain(link, refused);
-        refused->haul->status = -ESTALE;
-        end_piece(refused);
+    timer_stop(&path->port->verbs->loop->timers, &path->grace);
+    return refused;
+}
+
+static void blame_key(struct path *path)
+{
+    struct piece *refused = take_refused(path);
+
+    if (!refused)
+        return;
+    if (refused->haul->status == 0)
+        explain(path->rdma.link, refused);
+    refused->haul->status = -ESTALE;
+    end_piece(refused);
+}
+
+static void on_grace_over(struct timer *timer)
+{
+    struct path *path = CONTAINER_OF(timer, struct path, grace);
+
+    if (link_is_alive(path->rdma.link))
+        blame_key(path);
+}
+
+/* A probe has no key, so it is enough that one times out, unless the line says that the other end
+ * has been replaced. */
+static bool is_cut(struct path *path, enum ibv_wc_status status)
+{
+    if (status != IBV_WC_RETRY_EXC_ERR || !list_empty(&path->rdma.flights))
+        return ++path->strikes >= MOST_STRIKES;
+    path->strikes = MOST_STRIKES;
+    return link_is_alive(path->rdma.link) && path->strikes;
+}
+
+void rdma_on_error(struct path *path, enum ibv_wc_status status)
+{
+    struct verbs *verbs = path->port->verbs;
+    struct list *flights = &path->rdma.flights;
+
+    if (is_refusal(status) && !list_empty(flights)) {
+        path->strikes = 0;
+        path->refused = CONTAINER_OF(list_pop(flights), struct piece, flight.node);
+        timer_start(&verbs->loop->timers, &path->grace,
+                    clock_after(switchboard_timeout(&verbs->board) / GRACE_DIVISOR), on_grace_over);
+    } else if (status == IBV_WC_LOC_PROT_ERR || is_cut(path, status)) {
+        link_lose_route(&path->rdma, status);
     }
+    go_again(path);
+}
+
+/* A refusal or a timeout may have come from the end that is gone. */
+void rdma_on_revocation(struct path *path)
+{
+    struct piece *refused = take_refused(path);
+
+    if (path->rdma.state == ROUTE_READY)
+        route_close(&path->rdma);
+    if (refused)
+        list_prepend(&path->rdma.flights, &refused->flight.node);
+    path->strikes = 0;
+    go_again(path);
+}
+
+void rdma_on_route(struct path *path)
+{
+    blame_key(path);
     rdma_resume(path);
 }
 
@@ -231,7 +269,7 @@ void verbs_sever(struct link *base)
     for (struct path *path = link->paths; path < link->paths + link->path_count; path++) {
         route_close(&path->serve);
         route_close(&path->rdma);
-        path->refused = NULL;
+        take_refused(path);
     }
     LIST_FOR_EACH (node, &link->hauls)
         abandon(CONTAINER_OF(node, struct haul, node));

@@ -160,16 +160,14 @@ static int on_route(struct verbs_link *link, const struct note *note)
 {
     struct port *port = link->paths[0].port;
     struct note ready = {.kind = NOTE_READY};
-    uint32_t size = link->sizes[POOL_EAGER];
     int status = route_connect(&link->routes[note->which], note->terminal);
 
     if (status < 0 || link->routes[!note->which].state != ROUTE_READY)
         return status;
-    /* The last control credit is not for frames. */
-    ready.credits[POOL_CONTROL] =
-        allowance_open(&link->allowances[POOL_CONTROL], &port->control.pool, 2);
-    ready.credits[POOL_EAGER] = allowance_open(&link->allowances[POOL_EAGER], &port->eager.pool,
-                                               (FRAME_MAX_BODY + size - 1) / size);
+    ready.credits[POOL_CONTROL] = allowance_open(&link->allowances[POOL_CONTROL],
+                                                 &port->control.pool, link->sizes[POOL_CONTROL]);
+    ready.credits[POOL_EAGER] =
+        allowance_open(&link->allowances[POOL_EAGER], &port->eager.pool, link->sizes[POOL_EAGER]);
     say(link, &ready, sizeof ready);
     return 0;
 }
@@ -221,7 +219,7 @@ static int on_grant(struct verbs_link *link, const struct note *note)
     int status = route_connect(&path->rdma, note->terminal);
 
     if (status == 0)
-        rdma_on_route(link, path);
+        rdma_on_route(path);
     return status;
 }
 

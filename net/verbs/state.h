@@ -83,7 +83,8 @@ struct path {
 
     struct route rdma, serve;
     struct list pieces;    /* that wait for the RDMA route */
-    struct piece *refused; /* until the peer has shown that it is alive */
+    struct piece *refused; /* until it is clear that the peer is alive */
+    struct timer grace;    /* for a death to show */
     unsigned strikes;      /* RDMA routes in a row that timed out */
 };
 
@@ -146,6 +147,8 @@ struct verbs {
     struct transport transport;
     const struct mode *mode;
     leat_loop *loop;
+    size_t peers;  /* that the job has for it */
+    size_t growth; /* the bytes that a pool may spend on their floors */
     int rail_count;
     struct rail *rails[MAX_RAILS];
     struct port *ports[MAX_RAILS]; /* NULL until used */
@@ -179,8 +182,8 @@ static inline void verbs_count(const struct verbs *verbs, enum counter counter, 
 /* The numbers of the rails, nearest to this thread first. */
 void verbs_order_rails(const struct verbs *verbs, int order[MAX_RAILS]);
 
-/* Queues count as locked memory, all of which cached pins may have taken. After a call that gave
- * that status, this evicts them and says whether to try again. `tries` is 0 at first. */
+/* Queues and buffers count as locked memory, all of which cached pins may have taken. After a call
+ * that gave that status, this evicts them and says whether to try again. `tries` is 0 at first. */
 COLD bool verbs_make_room(struct verbs *verbs, int status, int *tries);
 
 /* ---- port.c ---- */
@@ -236,6 +239,8 @@ int verbs_connect(struct transport *transport, int peer, const struct address *a
 void verbs_disconnect(struct link *base);
 /* NULL if no link has that name. */
 struct verbs_link *link_find(const struct verbs *verbs, uint32_t name);
+/* Reads what the line has, and says whether the link has survived that. */
+bool link_is_alive(struct verbs_link *link);
 /* Fails the endpoint, once what has arrived has been delivered. */
 void link_lose(struct verbs_link *link, int status, const char *cause);
 /* The same, for a request that has failed, or for a call that has. */
@@ -271,7 +276,7 @@ void packets_close(struct verbs_link *link);
 void verbs_post(struct link *base, struct rdma *rdma);
 void verbs_sever(struct link *base);
 void rdma_on_ready(struct verbs_link *link);
-void rdma_on_route(struct verbs_link *link, struct path *path);
+void rdma_on_route(struct path *path);
 void rdma_on_revocation(struct path *path);
 void rdma_resume(struct path *path);
 void rdma_on_landing(struct flight *flight);

@@ -4,12 +4,13 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "net/verbs/state.h"
 #include "runtime/error.h"
 
 enum { ON_INFINIBAND = 1, ON_ROCE = 2 };
-enum { MOST_TRIES = 9 };
+enum { MOST_TRIES = 2 };
 
 void verbs_order_rails(const struct verbs *verbs, int order[MAX_RAILS])
 {
@@ -24,16 +25,14 @@ void verbs_order_rails(const struct verbs *verbs, int order[MAX_RAILS])
     }
 }
 
-/* The helper thread undoes long pins. Holding the loop for that is better than losing a peer. */
+/* Holding the loop for long pins to be undone is better than losing a peer. Another loop may take
+ * the room first. */
 bool verbs_make_room(struct verbs *verbs, int status, int *tries)
 {
-    if (status != -ENOMEM || *tries == MOST_TRIES)
+    if (status != -ENOMEM || (*tries)++ == MOST_TRIES)
         return false;
-    for (int i = 0; i < verbs->rail_count; i++)
-        rcache_evict(&verbs->rails[i]->domain.cache, SIZE_MAX, verbs->loop->counters);
-
-    struct timespec pause = clock_timespec(MILLISECOND * ((1 << (*tries)++) - 1));
-    nanosleep(&pause, NULL);
+    domains_evict(verbs->loop, &rail_domain_ops);
+    pinner_await_room(&verbs->loop->pool->memory->pinner);
     return true;
 }
 
@@ -63,6 +62,14 @@ static int open_first_port(struct verbs *verbs)
                                        : leat_strerror(status));
 }
 
+static size_t locked_limit(void)
+{
+    struct rlimit limit = {0};
+
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    return limit.rlim_cur;
+}
+
 static int verbs_open(struct station *station, struct transport **transport)
 {
     struct verbs *verbs = calloc(1, sizeof *verbs);
@@ -72,6 +79,8 @@ static int verbs_open(struct station *station, struct transport **transport)
     verbs->transport.ops = &verbs_transport;
     verbs->loop = station->loop;
     verbs->mode = mode_of(station->loop->settings);
+    verbs->peers = (size_t)station->job->ranks * (size_t)station->job->loops - 1;
+    verbs->growth = locked_limit() / 4 / (size_t)station->job->loops;
     verbs->serial = (uint32_t)station->job->self.identity.name;
     list_init(&verbs->debtors);
     list_init(&verbs->batch.inlined);

@@ -29,6 +29,26 @@ DOUBLE_TEST(failure, of_a_stale_key_ends_one_future_among_many, IN_BOTH, .actors
         CHECK_GE(counter(me, "verbs.reposts"), 1);
 }
 
+DOUBLE_TEST(failure, of_a_stale_key_is_reported_while_the_owner_computes, IN_BOTH, .actors = 2,
+            .logged = true, .settings = {"LEAT_PEER_TIMEOUT=4s"})
+{
+    char *data = borrow(me, MEDIUM);
+    leat_future f;
+    leat_key key;
+    leat_region *region = expose(me, 0, data, MEDIUM, READ_WRITE, &key);
+
+    if (me->index == 1)
+        CHECK_OK(perform(me, leat_prep_get(&f, &key, 0, data, MEDIUM)));
+    meet(me);
+    if (region)
+        CHECK_OK(perform(me, leat_prep_deregister(&f, region)));
+    meet_idle(me);
+    if (me->index == 1)
+        CHECK_EQ(perform(me, leat_prep_get(&f, &key, 0, data, MEDIUM)), -ESTALE);
+    meet_idle(me);
+    use_everything(me);
+}
+
 DOUBLE_TEST(failure, of_one_rdma_request_to_get_an_answer_is_made_good, IN_DC, .actors = 2)
 {
     fake_verbs_inject(
@@ -100,6 +120,23 @@ DOUBLE_TEST(failure, of_a_port_fails_every_idle_peer_at_once, IN_BOTH, .actors =
             CHECK_ERROR("a link is down");
         }
     }
+    leave_anyhow(me);
+}
+
+DOUBLE_TEST(failure, of_a_rail_that_carries_only_rdma_fails_an_idle_peer, IN_BOTH, .actors = 2,
+            .logged = true, .settings = {"LEAT_PEER_TIMEOUT=2s", "LEAT_VERBS_DEVICES=fake0,fake1"})
+{
+    leat_future f;
+
+    if (me->index == 0)
+        send_filled(me, 1, 0, HUGE);
+    else
+        recv_filled(me, 0, 0, HUGE);
+    settle(me);
+    if (me->index == 0)
+        fake_verbs_set_port(1, false);
+    CHECK_EQ(leat_await(post_recv(me, &f, me->other, 0, NULL, 0)), -ECONNRESET);
+    CHECK_ERROR("a link is down");
     leave_anyhow(me);
 }
 
