@@ -54,9 +54,11 @@ static double run(const char *what, size_t count, step *begin, step *end)
         begin(loop, &items[i], i);
     while (leat_poll(loop, 0) > 0)
         continue;
+    /* The tables for matching are built by the first search that needs them. */
+    end(loop, &items[count - 1], count - 1);
 
     double bytes = resident_bytes() - before;
-    for (size_t i = count; i--;)
+    for (size_t i = count - 1; i--;)
         end(loop, &items[i], i);
 
     double seconds = processor_seconds() - start;
