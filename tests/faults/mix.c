@@ -66,12 +66,14 @@ static bool judge(const struct mix *mix, int peer, int status)
 
 static int outcome(const struct mix *mix, leat_future *future)
 {
-    int status = LEAT_PENDING;
+    int status;
 
     if (mix->step)
         mix->step();
-    while (status == LEAT_PENDING && !is_called_off(mix))
+    /* Even once it is called off, since this future may be what names the cause. */
+    do
         status = leat_await_for(future, mix->called_off ? 2 * MS : LEAT_FOREVER);
+    while (status == LEAT_PENDING && !is_called_off(mix));
     return status;
 }
 
