@@ -247,8 +247,11 @@ static void on_pause_over(struct timer *timer)
 {
     struct switchboard *board = CONTAINER_OF(timer, struct switchboard, listener.pause);
 
-    if (watch_add(board->loop, board->listener.socket, &board->listener.watch) < 0)
-        timer_start(&board->loop->timers, timer, clock_after(PAUSE), on_pause_over);
+    if (watch_add(board->loop, board->listener.socket, &board->listener.watch) == 0)
+        return;
+    /* Watching takes memory too. Those who wait must be served or turned away all the same. */
+    timer_start(&board->loop->timers, timer, clock_after(PAUSE), on_pause_over);
+    accept_all(board);
 }
 
 static void on_listener(struct watch *watch)

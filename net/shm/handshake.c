@@ -370,12 +370,17 @@ static int accept_one(struct shm *shm)
     return 0;
 }
 
+static void accept_all(struct shm *shm);
+
 static void on_pause_over(struct timer *timer)
 {
     struct shm *shm = CONTAINER_OF(timer, struct shm, listener_pause);
 
-    if (watch_add(shm->loop, shm->listener, &shm->listener_watch) < 0)
-        timer_start(&shm->loop->timers, timer, clock_after(SHORTAGE_RETRY), on_pause_over);
+    if (watch_add(shm->loop, shm->listener, &shm->listener_watch) == 0)
+        return;
+    /* Watching takes memory too. Those who wait must be served or turned away all the same. */
+    timer_start(&shm->loop->timers, timer, clock_after(SHORTAGE_RETRY), on_pause_over);
+    accept_all(shm);
 }
 
 /* Takes no more than a full backlog, so that a stream of strangers cannot hold the loop. */
