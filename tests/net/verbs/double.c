@@ -1,5 +1,6 @@
 /* What Soft-RoCE cannot show, on the double of libibverbs: hosts without devices, devices that
  * fail, short messages and reused keys. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/net/fake_verbs/fake_verbs.h"
@@ -54,6 +55,33 @@ JOB_TEST(choice, the_first_device_of_the_list_carries_short_transfers, .actors =
     ping_pong(me, 1, LONG);
     CHECK_EQ(fake_verbs_count().rdma_bytes[1], LONG);
     CHECK_EQ(fake_verbs_count().rdma_bytes[0], 0);
+}
+
+/* Has the first device's entry in sysfs say that it lies beside processor 4,096 alone. */
+static void move_first_device_away(char *folder)
+{
+    struct ibv_device **devices = ibv_get_device_list(NULL);
+    char command[256];
+
+    CHECK(mkdtemp(folder));
+    snprintf(command, sizeof command,
+             "cd %s; mkdir device; { printf 1; printf ',0%%.0s' $(seq 128); } >device/local_cpus",
+             folder);
+    shell(command);
+    snprintf(devices[0]->ibdev_path, sizeof devices[0]->ibdev_path, "%s", folder);
+    ibv_free_device_list(devices);
+}
+
+JOB_TEST(choice, the_nearer_device_carries_short_transfers, PAIR, .bare = true)
+{
+    char folder[] = "/tmp/leat-test-XXXXXX", command[64];
+
+    move_first_device_away(folder);
+    join(me);
+    snprintf(command, sizeof command, "rm -r %s", folder);
+    shell(command);
+    ping_pong(me, 1, LONG);
+    CHECK_EQ(fake_verbs_count().rdma_bytes[1], LONG);
 }
 
 JOB_TEST(choice, a_job_on_shared_memory_touches_no_device, .actors = 2)
