@@ -65,5 +65,8 @@ if(NOT LEAT_SANITIZE AND CMAKE_BUILD_TYPE MATCHES "^Rel")
   check_ipo_supported(RESULT lto LANGUAGES C)
   if(lto AND CMAKE_C_COMPILER_ID STREQUAL GNU)
     set_target_properties(leat_objects leat PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+    # Plain code too, so that each program that needs the internals does not optimize them anew.
+    target_compile_options(leat_objects PRIVATE $<$<COMPILE_LANGUAGE:C>:-ffat-lto-objects>)
+    target_link_options(leat_objects INTERFACE -fno-lto)
   endif()
 endif()
