@@ -79,7 +79,7 @@ Test(setting_value, a_choice_takes_one_whole_word_and_a_set_several)
 
 Test(setting_table, every_row_accepts_its_default_and_has_a_field_of_its_own)
 {
-    size_t size = 0;
+    size_t size = 2 * sizeof(uint64_t); /* whether each receive pool grows, which no row sets */
 
     for (const struct setting *row = setting_table; row->name; row++) {
         size += setting_is_text(row) ? SETTING_TEXT_SIZE : sizeof(uint64_t);

@@ -64,7 +64,8 @@ test_the_tools_run_from_any_prefix() {
 test_the_exports_are_exactly_the_headers_functions_and_all_versioned() {
     # Preprocessing drops the comments, and the grep the function types.
     read -ra flags < <(pkg-config --cflags libuv)
-    "$CC" -E -P "-I$prefix/include" "${flags[@]}" -include leat.h "$prefix/include/leat/uv.h" |
+    "$CC" -E -P "-I$prefix/include" "${flags[@]}" -include leat.h -include leat/cuda.h \
+        "$prefix/include/leat/uv.h" |
         grep -v '^typedef' | grep -oE '\bleat_[a-z0-9_]+\(' | tr -d '(' | sort >declared
     [[ -s declared ]]
     # A symbol without a version keeps a mark, and so matches no declaration.

@@ -52,7 +52,13 @@ static uint64_t word_at(const struct area *area, size_t offset)
 
 /* ---- A region's life ---- */
 
-/* A put that has not succeeded may have written any of its bytes. */
+static bool is_loss(int status)
+{
+    return status == -ECONNRESET || status == -ETIMEDOUT || status == -ESHUTDOWN;
+}
+
+/* A put that has not succeeded may have written any of its bytes. If it lost its peer, a device
+ * there may even have read its buffer afterwards. */
 static void check_put_range(const struct op *put)
 {
     const struct access *access = access_of(put);
@@ -64,6 +70,8 @@ static void check_put_range(const struct op *put)
         return;
     CHECK(!put->ended || put->status, "bytes", "what " OP_FORMAT " wrote is not there",
           OP_NAME(put));
+    if (access->area->payload.home == HOME_DEVICE && put->ended && is_loss(put->status))
+        return;
     for (size_t i = 0; i < put->payload.length; i++)
         CHECK(now[i] == before[i] || now[i] == after[i], "bytes",
               OP_FORMAT " has written bytes that were never its own", OP_NAME(put));
