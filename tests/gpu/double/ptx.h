@@ -9,13 +9,13 @@ enum { MAX_OPERANDS = 5, MAX_PARAMETERS = 32, OWN_BYTES = 8192 };
 /* A thread's parameters, then its local memory, are at this address. */
 #define OWN_BASE (UINT64_C(1) << 62)
 
-#define OPERATIONS(X)                                                                              \
-    X(mov)                                                                                         \
-    X(cvta)                                                                                        \
-    X(cvt) X(ld) X(st) X(setp) X(selp) X(bra) X(ret) X(exit) X(trap) X(membar) X(fence)            \
-        X(nanosleep) X(add) X(sub) X(mul) X(mad) X(fma) X(div) X(rem) X(rcp) X(sqrt) X(neg) X(abs) \
-            X(min) X(max) X(and) X(or) X(xor) X(not ) X(shl) X(shr) X(bfe) X(bfi) X(exch) X(atom)  \
-                X(red)
+/* clang-format off */
+#define OPERATIONS(X) \
+    X(mov) X(cvta) X(cvt) X(ld) X(st) X(setp) X(selp) X(bra) X(ret) X(exit) X(trap) X(membar) \
+    X(fence) X(nanosleep) X(add) X(sub) X(mul) X(mad) X(fma) X(div) X(rem) X(rcp) X(sqrt) X(neg) \
+    X(abs) X(min) X(max) X(and) X(or) X(xor) X(not) X(shl) X(shr) X(bfe) X(bfi) X(exch) X(atom) \
+    X(red)
+/* clang-format on */
 #define AS_ENUMERATOR(name) OP_##name,
 enum operation { OPERATIONS(AS_ENUMERATOR) };
 
