@@ -10,7 +10,7 @@ if(NOT LEAT_SANITIZE)
     add_test(NAME verbs/${part}
       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_device.sh ${PROJECT_BINARY_DIR} ${part})
     set_tests_properties(verbs/${part} PROPERTIES
-      LABELS guest TIMEOUT 900 SKIP_RETURN_CODE 77 PROCESSORS 2)
+      LABELS guest TIMEOUT 900 SKIP_RETURN_CODE 77 RESOURCE_LOCK guest)
   endforeach()
 endif()
 

@@ -36,11 +36,8 @@ run_part() {
         ;;
     sample)
         # One at a time, since Criterion is slow to match a long list.
-        local filter
-        for filter in {atomics,cancel,matching,order,rma}/'*' active/'m*' {collectives,payloads}/'a*'; do
-            suite conformance "$filter"
-        done
-        suite deaths 'death/e*'
+        suite conformance 'cancel/*'
+        suite conformance 'rma/*'
         ;;
     conformance) suite conformance && suite deaths && suite address_space ;;
     *) echo "there is no part called '$1'" >&2 && exit 2 ;;
