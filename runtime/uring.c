@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "runtime/descriptor.h"
+#include "runtime/sanitizer.h"
 
 enum { SUBMISSIONS = 64, COMPLETIONS = 512 };
 enum { BUFFER_GROUP = 0, BUFFERS = 64, BUFFER_SIZE = 36 * 1024, BUFFER_LIST_SIZE = 64 * 1024 };
@@ -274,6 +275,14 @@ static int check_kernel(struct uring *uring)
     return recent ? io_uring_get_events(&uring->ring) : -ENOSYS;
 }
 
+/* ASan does not see liburing map it, and in a forked child it may lie where a pool was. */
+static void unpoison(const struct io_uring *ring, unsigned entries)
+{
+    asan_unpoison(ring->sq.ring_ptr, ring->sq.ring_sz);
+    asan_unpoison(ring->cq.ring_ptr, ring->cq.ring_sz);
+    asan_unpoison(ring->sq.sqes, entries * sizeof *ring->sq.sqes);
+}
+
 static int open_ring(struct uring *uring)
 {
     struct io_uring_params parameters = {.flags = IORING_SETUP_CQSIZE | IORING_SETUP_SUBMIT_ALL |
@@ -284,8 +293,10 @@ static int open_ring(struct uring *uring)
     /* A mapping left in a child would keep the ring, and so its sockets, open. */
     descriptor_begin();
     int status = io_uring_queue_init_params(SUBMISSIONS, &uring->ring, &parameters);
-    if (status == 0)
+    if (status == 0) {
         io_uring_ring_dontfork(&uring->ring);
+        unpoison(&uring->ring, parameters.sq_entries);
+    }
     errno = -status;
     status = descriptor_adopt(status == 0 ? uring->ring.ring_fd : -1);
     if (status < 0)

@@ -129,7 +129,7 @@ static int gather(leat_world *world, const struct bootstrap *bootstrap)
         mine.slot.status = error_set(-ENOMEM, "no memory for the ranks' contacts");
 
     int status = bootstrap_gather(bootstrap, mine.slot.status, &mine, world->contacts, each);
-    return status < 0 ? status : keep(world, each);
+    return status < 0 || !world->contacts ? status : keep(world, each);
 }
 
 int contacts_exchange(leat_world *world, const struct bootstrap *bootstrap)

@@ -92,7 +92,7 @@ struct greeting line_greeting(const struct switchboard *board, enum greeting_kin
 /* Takes the socket, and ends the line's own dial. `theirs` is the greeting that came. */
 void line_establish(struct line *line, int socket, const struct greeting *theirs);
 
-int dial_start(struct line *line, const struct identity *identity, struct section contact);
+int dial_start(struct line *line, const struct identity *identity, struct section bytes);
 /* Whether a hello is on its way, so that the peer may accept it at any time. */
 bool dial_has_greeted(const struct dial *dial);
 void dial_free(struct dial *dial);

@@ -196,7 +196,7 @@ static void find_neighbours(struct rail *rail)
 static unsigned on_demand_kinds(const struct survey *survey, const struct rail *rail)
 {
     const uint32_t needed = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;
-    struct verbs_context *context = verbs_get_ctx_op(rail->context, query_device_ex);
+    struct verbs_context *context = __extension__ verbs_get_ctx_op(rail->context, query_device_ex);
     struct ibv_device_attr_ex device = {0};
 
     if (!context || context->query_device_ex(rail->context, NULL, &device, sizeof device) != 0 ||

@@ -189,7 +189,7 @@ COLD bool verbs_make_room(struct verbs *verbs, int status, int *tries);
 /* ---- port.c ---- */
 
 /* Opens it if need be. */
-int port_get(struct verbs *verbs, int rail, struct port **port);
+int port_get(struct verbs *verbs, int rail, struct port **found);
 /* Readies it for messages, if it is not. */
 int port_open_pools(struct port *port);
 void port_close(struct port *port);

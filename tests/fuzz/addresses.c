@@ -22,7 +22,7 @@ static void try_contact(struct input *input)
 static bool take_offer(struct input *input, struct offer *offer)
 {
     *offer = (struct offer){.sizes = {SHORTEST_CONTROL, SHORTEST_EAGER}, .rail_count = MAX_RAILS};
-    for (uint8_t i = 0; i < MAX_RAILS; i++) {
+    for (int i = 0; i < MAX_RAILS; i++) {
         offer->rails[i] =
             (struct rail_offer){.number = i, .mtu = 1, .reads = 1, .gid_count = 2, .rate = 1};
         offer->rails[i].gids[0] = (struct gid){{0xfe, 0x80, [15] = i}, GID_ROCE_V1, 64, 0};

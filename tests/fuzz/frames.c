@@ -168,7 +168,7 @@ static void deliver_frame(struct input *input)
 /* As net/tcp/input.c would, but for frames that come in parts. */
 static void deliver_bytes(struct input *input)
 {
-    size_t length = min_size(take_byte(input), input->left);
+    size_t wanted = take_byte(input), length = min_size(wanted, input->left);
     const char *at = (const char *)input->bytes, *end = at + length;
     struct fragment fragment;
     enum split split;

@@ -190,12 +190,13 @@ static struct op *post(struct actor *actor, struct actor *from, struct request r
                        size_t capacity)
 {
     struct op *op = op_create(actor, &request_types[request.probe], sizeof request);
-    int peer = from ? from->peer : LEAT_ANY_PEER;
 
     *request_of(op) = request;
     op->partner = from;
     actor->has_listened = true;
     list_append(&actor->requests, &op->type_node);
+
+    int peer = from ? from->peer : LEAT_ANY_PEER;
     if (request.probe) {
         leat_prep_probe(&op->future, peer, request.tag, request.mask);
     } else {
