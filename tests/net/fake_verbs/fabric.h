@@ -125,6 +125,7 @@ struct srq {
 };
 
 struct request {
+    bool delivered; /* if it is still to do, an end was killed while carrying it out */
     uint64_t id;
     enum ibv_wr_opcode opcode;
     unsigned flags;

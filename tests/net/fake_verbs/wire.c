@@ -176,6 +176,8 @@ static int deliver(struct qp *qp, struct request *request, struct qp *target, en
     struct extent to, from = local_side(qp, request);
     struct ibv_wc wc = {.opcode = IBV_WC_RECV, .byte_len = request->length};
 
+    if (request->delivered)
+        return IBV_WC_RETRY_EXC_ERR; /* a card never delivers twice */
     if (!srq->count)
         return not_ready(qp, target, pace);
     if (gather(&to, target, srq->pd, receive->sges, receive->sge_count) < request->length) {
@@ -191,6 +193,8 @@ static int deliver(struct qp *qp, struct request *request, struct qp *target, en
         wc.wc_flags = IBV_WC_WITH_IMM;
         wc.imm_data = request->immediate;
     }
+    request->delivered = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     finish_receive(target, wc);
     return IBV_WC_SUCCESS;
 }
