@@ -1,8 +1,10 @@
 # leat-bench, and the same program built on each peer library.
 
 file(GLOB driver_sources CONFIGURE_DEPENDS *.c kernels/*.c)
-# GCC vectorizes the loops that write and read faces only at this level.
-set_source_files_properties(payload.c strided/strided.c PROPERTIES COMPILE_OPTIONS -O3)
+# GCC vectorizes the loops that write and read faces only at this level. Unless they are aligned,
+# where the linker puts them in each program changes a halo step by a third.
+set_source_files_properties(payload.c strided/strided.c PROPERTIES
+  COMPILE_OPTIONS "-O3;-falign-functions=64;-falign-loops=64")
 
 # Builds NAME-bench from the driver and the backend in the folder NAME.
 function(add_bench name library)

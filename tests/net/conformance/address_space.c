@@ -125,17 +125,25 @@ CONFORMANCE(address_space, may_be_forked_with_half_a_page_registered, .actors = 
     free(page);
 }
 
-/* Without its capabilities, root is held to the limit like any user. */
+/* Without its capabilities, root is held to the limit like any user. A real provider's queues alone
+ * take more, which fails init; so there the limit comes once they exist. */
 CONFORMANCE(address_space, with_64_kib_of_locked_memory_sends_64_mib, .actors = 2, .needs = FORKED,
             .bare = true, .settings = {PINNING})
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    const char *variant = getenv("TEST_VARIANT");
+    bool on_provider = variant && strcmp(variant, "verbs") == 0;
     char *data = map_at(NULL, 64 * MIB);
 
+    if (on_provider) {
+        join(me);
+        connect_all(me);
+    }
     CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){64 * KIB, 64 * KIB}));
     CHECK_OK(syscall(SYS_capset, &header, none));
-    join(me);
+    if (!on_provider)
+        join(me);
     madvise(data, 64 * MIB, MADV_HUGEPAGE); /* only to save time */
     enrol(me, data, 64 * MIB);
     transfer(me, me->index == 0, data, 64 * MIB, 1);
