@@ -84,7 +84,7 @@ static bool announces(uint64_t length, struct grant grant)
 
 Test(frame, fields_come_out_as_they_went_in)
 {
-    cr_assert(ANNOUNCES(2, GRANT_PLACE, .place = {3, 4}));
+    cr_assert(ANNOUNCES(2, .way = GRANT_PLACE, .place = {3, 4}));
     cr_assert(fields.announce.transfer == 1 && fields.announce.length == 2);
     cr_assert(fields.announce.grant.place.address == 3 && fields.announce.grant.place.offset == 4);
 }
@@ -92,34 +92,35 @@ Test(frame, fields_come_out_as_they_went_in)
 Test(frame, a_grant_has_the_length_of_its_way_and_a_known_kind)
 {
     for (uint32_t way = 0; way <= GRANT_WAYS; way++) {
-        struct announce_body body = {.grant = {way, .layout.block = 8}};
+        struct announce_body body = {.grant = {.way = way, .layout.block = 8}};
         for (size_t size = 0; size <= sizeof body.grant; size++)
             cr_assert_eq(
                 decode(FRAME_ANNOUNCE, &body, offsetof(struct announce_body, grant) + size),
                 way < GRANT_WAYS && size == grant_size(&body.grant));
     }
-    cr_assert_not(ANNOUNCES(1, GRANT_STAGE, .kind = KIND_COUNT));
+    cr_assert_not(ANNOUNCES(1, .way = GRANT_STAGE, .kind = KIND_COUNT));
 }
 
 Test(frame, a_granted_layout_must_hold_the_message_and_not_wrap)
 {
     struct wire_layout layout = {.block = 8, .counts = {4}, .strides = {64}};
 
-    cr_assert(ANNOUNCES(32, GRANT_STRIDED, .layout = layout));
-    cr_assert_not(ANNOUNCES(33, GRANT_STRIDED, .layout = layout));
-    cr_assert_not(ANNOUNCES(33, GRANT_SHARE, .layout = layout));
-    cr_assert_not(ANNOUNCES(32, GRANT_STRIDED, .place.offset = INT64_MAX - 64, .layout = layout));
+    cr_assert(ANNOUNCES(32, .way = GRANT_STRIDED, .layout = layout));
+    cr_assert_not(ANNOUNCES(33, .way = GRANT_STRIDED, .layout = layout));
+    cr_assert_not(ANNOUNCES(33, .way = GRANT_SHARE, .layout = layout));
+    cr_assert_not(
+        ANNOUNCES(32, .way = GRANT_STRIDED, .place.offset = INT64_MAX - 64, .layout = layout));
     layout.strides[0] = INT64_MAX;
-    cr_assert_not(ANNOUNCES(32, GRANT_STRIDED, .layout = layout));
+    cr_assert_not(ANNOUNCES(32, .way = GRANT_STRIDED, .layout = layout));
 }
 
 Test(frame, a_place_that_wraps_is_refused)
 {
-    cr_assert(ANNOUNCES(9, GRANT_PLACE, .place = {8, OUTSIDE_ARENA}));
-    cr_assert_not(ANNOUNCES(9, GRANT_PLACE, .place.address = UINT64_MAX - 7));
-    cr_assert_not(ANNOUNCES(9, GRANT_WINDOW, .window.address = UINT64_MAX - 7));
-    cr_assert_not(ANNOUNCES(9, GRANT_STAGE, .place = {8, INT64_MAX}));
-    cr_assert_not(ANNOUNCES(UINT64_MAX, GRANT_NONE));
+    cr_assert(ANNOUNCES(9, .way = GRANT_PLACE, .place = {8, OUTSIDE_ARENA}));
+    cr_assert_not(ANNOUNCES(9, .way = GRANT_PLACE, .place.address = UINT64_MAX - 7));
+    cr_assert_not(ANNOUNCES(9, .way = GRANT_WINDOW, .window.address = UINT64_MAX - 7));
+    cr_assert_not(ANNOUNCES(9, .way = GRANT_STAGE, .place = {8, INT64_MAX}));
+    cr_assert_not(ANNOUNCES(UINT64_MAX, .way = GRANT_NONE));
     cr_assert_not(
         DECODE(FRAME_HELP, help_body, .place.address = UINT64_MAX, .length = 9, .chunk = 1));
 }
