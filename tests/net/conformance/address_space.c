@@ -136,12 +136,13 @@ CONFORMANCE(address_space, with_64_kib_of_locked_memory_sends_64_mib, .actors = 
     bool on_provider = variant && strcmp(variant, "verbs") == 0;
     char *data = map_at(NULL, 64 * MIB);
 
+    /* Before init, since a device refuses a process whose credentials have changed. */
+    CHECK_OK(syscall(SYS_capset, &header, none));
     if (on_provider) {
         join(me);
         connect_all(me);
     }
     CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){64 * KIB, 64 * KIB}));
-    CHECK_OK(syscall(SYS_capset, &header, none));
     if (!on_provider)
         join(me);
     madvise(data, 64 * MIB, MADV_HUGEPAGE); /* only to save time */
