@@ -16,6 +16,12 @@ test_a_release_may_fall_inside_a_piece() {
     "$SIM" seeds 266 1
 }
 
+# A device goes on reading the buffer of a put that has lost its link.
+test_only_a_failed_put_to_a_device_may_leave_its_range_undefined() {
+    "$SIM" seeds 1343 1
+    "$SIM" seeds 8333 1
+}
+
 # Each process has other addresses, and the second runs its seed with none before it.
 test_a_seed_replays_exactly() {
     local first=5001 count=$((seeds / 20))

@@ -54,7 +54,7 @@ static uint64_t word_at(const struct area *area, size_t offset)
 
 static bool is_loss(int status)
 {
-    return status == -ECONNRESET || status == -ETIMEDOUT || status == -ESHUTDOWN;
+    return status == -ECONNRESET || status == -ETIMEDOUT || status == -ESHUTDOWN || status == -EIO;
 }
 
 /* A put that has not succeeded may have written any of its bytes. If it lost its peer, a device
