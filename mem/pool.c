@@ -12,7 +12,9 @@
 #include "runtime/error.h"
 #include "runtime/loop.h"
 
-enum { LARGEST_QUICK = 2048 };
+enum { NO_CHOICE = SIZE_CLASSES };
+
+_Static_assert(NO_CHOICE <= UINT8_MAX, "a choice is a byte");
 
 /* Current in a class that has no segment. It looks full, and is never written. */
 static struct segment no_segment = {.first_free = BLOCK_NONE, .used = 1};
@@ -26,6 +28,11 @@ static void count(struct pool *pool, enum counter counter)
 static struct shelf *shelf_of(const struct segment *segment)
 {
     return &segment->pool->shelves[segment->size_class];
+}
+
+static void forget_choices(struct pool *pool)
+{
+    memset(pool->choices, NO_CHOICE, sizeof pool->choices);
 }
 
 /* ---- Wholly free segments ---- */
@@ -60,6 +67,7 @@ static COLD void release(struct segment *segment)
     unshelve(segment);
     list_unlink(&segment->pool_node);
     shelf_of(segment)->segments--;
+    forget_choices(pool);
     pool->idle_room += (int64_t)segment->size;
     count(pool, COUNTER_POOL_SEGMENTS_RELEASED);
     segment_destroy(segment);
@@ -260,20 +268,32 @@ static struct segment *reuse(struct pool *pool, size_t size_class)
     return make_current(pool, segment);
 }
 
+static inline size_t range_of_size(size_t size)
+{
+    return likely(size <= LARGEST_QUICK) ? (size + 63) / 64 : QUICK_RANGES + fit_of(size);
+}
+
 /* A size that wavers between classes needs the segments of only one. It takes the shortest block
  * that fits, since a longer one may be all that fits another request of the same step. In a
  * loop's first step nothing has been freed, and each buffer gets a block of its own class, which it
- * will not outgrow. */
-static struct segment *best_fit(struct pool *pool, size_t size_class, size_t size)
+ * will not outgrow.
+ *
+ * The class is remembered if no shorter one could come to have a free block. A short request's own
+ * class is remembered anyway, since its segments have many blocks. */
+static struct segment *best_fit(struct pool *pool, size_t size)
 {
-    if (size <= LARGEST_EXACT)
-        return reuse(pool, size_class);
+    size_t fit = fit_of(size), size_class = fit / 2;
+    size_t last = size <= LARGEST_EXACT ? size_class : size_class + pool->reach;
+    bool is_shortest = true;
 
-    for (size_t next = size_class - (class_block_size(size_class - 1) >= size);
-         next <= size_class + pool->reach; next++) {
+    for (size_t next = size_class - fit % 2; next <= last; next++) {
         struct segment *segment = reuse(pool, next);
-        if (segment && (segment->recycles || next == size_class))
+        if (segment && (segment->recycles || next == size_class)) {
+            if (is_shortest || (next == size_class && size <= LARGEST_QUICK))
+                pool->choices[range_of_size(size)] = (uint8_t)next;
             return segment;
+        }
+        is_shortest &= !pool->shelves[next].segments;
     }
     return NULL;
 }
@@ -332,6 +352,7 @@ static COLD struct segment *grow(struct pool *pool, size_t size_class, size_t si
     if (take_back_shedding(pool, size_class))
         shelf->reserve++;
     shelf->segments++;
+    forget_choices(pool);
     segment->pool = pool;
     segment->size_class = (uint32_t)size_class;
     list_init(&segment->shelf_node);
@@ -348,22 +369,18 @@ static NOINLINE void *alloc_slowly(struct pool *pool, size_t size)
     if (load_relaxed(&pool->sent_home))
         collect(pool);
 
-    size_t size_class = class_of(size);
-    struct segment *segment = best_fit(pool, size_class, size);
+    struct segment *segment = best_fit(pool, size);
     if (!segment)
-        segment = grow(pool, size_class, size);
+        segment = grow(pool, class_of(size), size);
     return segment ? take(pool, segment, size) : NULL;
 }
 
-/* The current segment for a request, or a full one if the class below may fit it better. Short
- * requests skip that test: it would slow them, and their segments have many blocks. */
+/* The segment for a request, or a full one if that takes a search. */
 static ALWAYS_INLINE struct segment *current_for(const struct pool *pool, size_t size)
 {
-    if (likely(size <= LARGEST_QUICK))
-        return pool->current[class_of(size)];
-    if (size > LARGEST_REQUEST || pool->shelves[class_of(size) - 1].segments)
+    if (unlikely(size > LARGEST_QUICK) && size > LARGEST_REQUEST)
         return &no_segment;
-    return pool->current[class_of(size)];
+    return pool->current[pool->choices[range_of_size(size)]];
 }
 
 void *pool_alloc(struct pool *pool, size_t size)
@@ -455,6 +472,8 @@ struct pool *pool_create(struct memory *memory, leat_loop *loop)
     pool->collection.run = run_collection;
     list_init(&pool->idle);
     list_init(&pool->others);
+    forget_choices(pool);
+    pool->current[NO_CHOICE] = &no_segment;
     for (size_t i = 0; i < SIZE_CLASSES; i++) {
         struct shelf *shelf = &pool->shelves[i];
         pool->current[i] = &no_segment;

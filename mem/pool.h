@@ -11,6 +11,9 @@
 #include "mem/size_class.h"
 #include "runtime/task.h"
 
+/* Up to this size, requests that round up to the same multiple of 64 count as one range. */
+enum { LARGEST_QUICK = 2048, QUICK_RANGES = LARGEST_QUICK / 64 + 1 };
+
 /* The segments of one class, but for the current one and those that are full. */
 struct shelf {
     struct list open;  /* partly used */
@@ -28,8 +31,11 @@ struct pool {
 
     alignas(CACHE_LINE) int64_t idle_room; /* the limit, less every segment that is wholly free */
     int64_t idle_limit;
-    struct segment *current[SIZE_CLASSES]; /* where each class takes its next block */
-    struct list idle, others;              /* those on an idle shelf, the oldest first; the rest */
+    /* Where each class takes its next block. The last is for NO_CHOICE, and always looks full. */
+    struct segment *current[SIZE_CLASSES + 1];
+    /* For each range of sizes, the class that a search has found; until a segment comes or goes. */
+    uint8_t choices[QUICK_RANGES + 2 * SIZE_CLASSES];
+    struct list idle, others; /* those on an idle shelf, the oldest first; the rest */
     struct shelf shelves[SIZE_CLASSES];
     unsigned reach; /* see CLASS_REACH */
 

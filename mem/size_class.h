@@ -15,16 +15,22 @@ enum { LARGEST_EXACT = 256, SIZE_CLASSES = 4 + 4 * (49 - 8) };
  * had to make room, when blocks that are too long could keep a loop from fitting. */
 enum { CLASS_REACH = 8, CRAMPED_CLASS_REACH = 3 };
 
-static inline size_t class_of(size_t size)
+/* Twice a request's class, plus 1 if it also fits the blocks of the class below. */
+static inline size_t fit_of(size_t size)
 {
     if (size <= LARGEST_EXACT)
-        return (size - (size != 0)) / 64;
+        return 2 * ((size - (size != 0)) / 64);
 
     size_t last = size + size / 8 - 1;
     /* Of a value that is not needed again, whose register can then take the result: x86's bsr waits
      * for whatever last wrote that register. */
-    size_t shift = 63 ^ (size_t)__builtin_clzll(last >> 2);
-    return 4 * (shift - 6) + (last >> shift);
+    size_t shift = 63 ^ (size_t)__builtin_clzll(last >> 2), quarters = last >> shift;
+    return 8 * (shift - 6) + 2 * quarters + (size <= quarters << shift);
+}
+
+static inline size_t class_of(size_t size)
+{
+    return fit_of(size) / 2;
 }
 
 static inline size_t class_block_size(size_t size_class)
