@@ -8,6 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
+
 enum { MAX_NODES = 1024, WORD_BITS = 8 * sizeof(unsigned long) };
 
 void pages_keep_near(void *base, size_t size)
@@ -34,4 +38,14 @@ void pages_prefer_huge(void *base, size_t size)
 {
     if (size >= HUGE_PAGE)
         madvise(base, size - size % HUGE_PAGE, MADV_HUGEPAGE);
+}
+
+/* The kernel collapses only where there is a page already. */
+void pages_make_huge(void *base, size_t size)
+{
+    size -= size % HUGE_PAGE;
+    for (size_t offset = 0; offset < size; offset += HUGE_PAGE)
+        if (madvise((char *)base + offset, 1, MADV_POPULATE_WRITE) < 0)
+            return;
+    madvise(base, size, MADV_COLLAPSE);
 }

@@ -9,6 +9,10 @@
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_READ 22
 #define MADV_POPULATE_WRITE 23
+/* Fills each whole 2 MiB with a huge page now. Most systems give shared memory none in any other
+ * way. */
+void pages_make_huge(void *base, size_t size);
+
 #endif
 
 enum { HUGE_PAGE = 2 * 1024 * 1024 };
@@ -19,5 +23,9 @@ void pages_keep_near(void *base, size_t size);
 
 /* `base` and its offset in the file must be multiples of HUGE_PAGE, if `size` is as much. */
 void pages_prefer_huge(void *base, size_t size);
+
+/* Fills each whole 2 MiB with a huge page now. Most systems give shared memory none in any other
+ * way. */
+void pages_make_huge(void *base, size_t size);
 
 #endif

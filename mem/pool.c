@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "mem/memory.h"
+#include "mem/pages.h"
 #include "runtime/error.h"
 #include "runtime/loop.h"
 
@@ -418,6 +419,16 @@ static void *alloc_of_kind(leat_loop *loop, size_t size, leat_memory_kind kind)
     return kinds->alloc(loop, size, kind);
 }
 
+/* Only for a block that has a new segment to itself, so no other thread is looking at that. */
+static void use_huge_pages(const struct settings *settings, void *block, size_t size)
+{
+    const struct segment *segment = segment_of(block);
+
+    if (size <= settings->heap_huge_limit && segment->size < 2 * segment->block_size &&
+        !segment->recycles)
+        pages_make_huge(block, size);
+}
+
 static NOINLINE void *alloc_or_explain(leat_loop *loop, size_t size, leat_memory_kind kind)
 {
     if (!loop) {
@@ -434,6 +445,8 @@ static NOINLINE void *alloc_or_explain(leat_loop *loop, size_t size, leat_memory
                     size > loop->pool->memory->arena.machine_size
                         ? "that is more than this machine's memory and swap"
                         : "check ulimit -v, ulimit -f and vm.max_map_count");
+    else if (size >= HUGE_PAGE)
+        use_huge_pages(loop->settings, block, size);
     return block;
 }
 

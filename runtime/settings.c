@@ -50,6 +50,9 @@ const struct setting setting_table[] = {
      "The most that each pool keeps in wholly free segments, over all classes."},
     {"LEAT_HEAP_NEVER_FREE", SETTING_SWITCH, FIELD(heap_never_free), "off", NULL, NULL, NULL,
      "Whether pools keep every segment until finalize, whatever the reserve and the idle limit."},
+    {"LEAT_HEAP_HUGE_LIMIT", SETTING_SIZE, FIELD(heap_huge_limit), "256M", "0", "1T", NULL,
+     "The longest block that leat_alloc fills with huge pages at once, if it is new and has 2M or "
+     "more. Others take memory only as they are touched."},
     {"LEAT_RCACHE", SETTING_CHOICE, FIELD(rcache), "watched", NULL, NULL, "watched,manual,off",
      "When registrations of the program's own memory are cached: if userfaultfd watches it, "
      "always, or never. With manual, the program must call leat_invalidate after every unmapping."},

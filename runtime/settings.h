@@ -30,7 +30,7 @@ struct settings {
     uint64_t stack_size;
     uint64_t heap_limit[HEAP_TIERS], heap_segment_size[HEAP_TIERS];
     uint64_t heap_reserve_segments;
-    uint64_t heap_idle_limit;
+    uint64_t heap_idle_limit, heap_huge_limit;
     uint64_t heap_never_free;
     uint64_t rcache, rcache_max_regions, rcache_max_bytes;
     uint64_t migratable;
