@@ -58,6 +58,10 @@ struct stretch {
 /* Two layout_copy calls in one sweep, which fetches what twins share only once. */
 void layout_copy_twins(const struct stretch twins[2]);
 
+/* The same for twin sources, from their ends to their starts. A solver's sweep leaves the end of a
+ * field in the cache, and this leaves the start there for the unpacking that follows. */
+void layout_pack_twins(const struct stretch twins[2]);
+
 /* A strided layout as it travels. Further dimensions than these do not. */
 enum { WIRE_DIMS = 3 };
 

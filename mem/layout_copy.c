@@ -10,8 +10,11 @@
  * prefetching stops at each page, which may hold only a few blocks. */
 enum { LOOK_AHEAD = 2048 };
 
-/* Twins take turns of this many blocks, whose lines then fit the first cache. */
+/* Twins that cannot go in step take turns of this many blocks, whose lines fit the first cache. */
 enum { TURN_BLOCKS = 128 };
+
+/* Twins are packed in slices of this many blocks, whose lines are a small part of the second. */
+enum { SLICE_BLOCKS = 2048 };
 
 /* A position in a span. A row is dimension 0 of a strided layout, or all of an indexed one. */
 struct cursor {
@@ -118,11 +121,10 @@ static ALWAYS_INLINE void advance(struct cursor *cursor, size_t size, size_t cou
 }
 
 /* Reaches no further than LOOK_AHEAD packed bytes. */
-static ALWAYS_INLINE size_t lead_of(struct run run, size_t size, bool follows_twin)
+static ALWAYS_INLINE size_t lead_of(struct run run, size_t size)
 {
-    if (run.stride == (ptrdiff_t)size || size > CACHE_LINE)
-        return LOOK_AHEAD / size;
-    return follows_twin ? 0 : LOOK_AHEAD / CACHE_LINE;
+    return run.stride == (ptrdiff_t)size || size > CACHE_LINE ? LOOK_AHEAD / size
+                                                              : LOOK_AHEAD / CACHE_LINE;
 }
 
 /* Unsigned, since a prefetch past the end of a row may point anywhere. */
@@ -168,7 +170,7 @@ static ALWAYS_INLINE void prefetch(uintptr_t address, bool for_write)
 /* Between strided pieces and packed ones, by whole lines of those, so that each line is asked for
  * only once. Returns how many pieces it has copied. */
 static ALWAYS_INLINE size_t copy_lines(struct run packed, struct run strided, bool packs,
-                                       bool prefetches, size_t size, size_t count)
+                                       size_t size, size_t count)
 {
     uintptr_t at = (uintptr_t)strided.at, ahead = strided.lead * (size_t)strided.stride;
     size_t lines = count * size / CACHE_LINE;
@@ -177,8 +179,7 @@ static ALWAYS_INLINE size_t copy_lines(struct run packed, struct run strided, bo
         prefetch((uintptr_t)line + packed.lead * size, packs);
 #pragma GCC unroll 16
         for (size_t i = 0; i < CACHE_LINE; i += size) {
-            if (prefetches)
-                prefetch(at + ahead, !packs);
+            prefetch(at + ahead, !packs);
             memcpy(packs ? line + i : (char *)at, packs ? (char *)at : line + i, size);
             at += (size_t)strided.stride;
             /* Or the compiler keeps an address for each piece of a line, on the stack. */
@@ -194,11 +195,9 @@ static ALWAYS_INLINE size_t copy_any_lines(struct run to, struct run from, size_
     if (to.offsets || from.offsets)
         return 0;
     if (to.stride == (ptrdiff_t)size)
-        return from.lead ? copy_lines(to, from, true, true, size, count)
-                         : copy_lines(to, from, true, false, size, count);
+        return copy_lines(to, from, true, size, count);
     if (from.stride == (ptrdiff_t)size)
-        return to.lead ? copy_lines(from, to, false, true, size, count)
-                       : copy_lines(from, to, false, false, size, count);
+        return copy_lines(from, to, false, size, count);
     return 0;
 }
 
@@ -235,29 +234,46 @@ static size_t next_size(const struct walk *walk)
         walk->left);
 }
 
-/* Copies that many pieces, or all that are left. A twin that follows finds its lines at hand. */
-static void walk_on(struct walk *walk, size_t pieces, bool follows_twin)
+/* What a walk can copy in one tight loop. */
+struct leg {
+    struct run to, from;
+    size_t size, count;
+};
+
+/* Of at most that many pieces, for a walk that is not at its end. */
+static ALWAYS_INLINE struct leg next_leg(const struct walk *walk, size_t pieces)
 {
-    struct cursor *to = &walk->to, *from = &walk->from;
+    size_t size = next_size(walk), most = walk->left;
+    struct leg leg = {run_ahead(&walk->to, size), run_ahead(&walk->from, size), size, pieces};
 
-    for (size_t size; pieces && (size = next_size(walk));) {
-        size_t most = walk->left;
-        struct run to_run = run_ahead(to, size), from_run = run_ahead(from, size);
-        size_t count = min_size(min_size(to_run.count, from_run.count), pieces);
+    leg.count = min_size(min_size(leg.to.count, leg.from.count), pieces);
+    /* The last bytes make a leg of their own, so that nothing is prefetched past them. */
+    if (most >= size + LOOK_AHEAD) {
+        most -= LOOK_AHEAD;
+        leg.to.lead = lead_of(leg.to, size);
+        leg.from.lead = lead_of(leg.from, size);
+    }
+    if (leg.count * size > most)
+        leg.count = most / size;
+    return leg;
+}
 
-        /* The last bytes make a run of their own, so that nothing is prefetched past them. */
-        if (most >= size + LOOK_AHEAD) {
-            most -= LOOK_AHEAD;
-            to_run.lead = lead_of(to_run, size, follows_twin);
-            from_run.lead = lead_of(from_run, size, follows_twin);
-        }
-        if (count * size > most)
-            count = most / size;
-        copy_run(to_run, from_run, size, count);
-        advance(to, size, count);
-        advance(from, size, count);
-        walk->left -= count * size;
-        pieces -= count;
+static ALWAYS_INLINE void walk_past(struct walk *walk, size_t size, size_t count)
+{
+    advance(&walk->to, size, count);
+    advance(&walk->from, size, count);
+    walk->left -= count * size;
+}
+
+/* Copies that many pieces, or all that are left. */
+static void walk_on(struct walk *walk, size_t pieces)
+{
+    while (pieces && walk->left) {
+        struct leg leg = next_leg(walk, pieces);
+
+        copy_run(leg.to, leg.from, leg.size, leg.count);
+        walk_past(walk, leg.size, leg.count);
+        pieces -= leg.count;
     }
 }
 
@@ -272,7 +288,7 @@ void layout_copy(struct span to, struct span from, size_t length)
         return;
     }
     walk_open(&walk, &(struct stretch){to, from, length});
-    walk_on(&walk, SIZE_MAX, false);
+    walk_on(&walk, SIZE_MAX);
 }
 
 bool spans_are_twins(struct span a, struct span b)
@@ -288,6 +304,53 @@ bool spans_are_twins(struct span a, struct span b)
     return imaxabs((intptr_t)a.base - (intptr_t)b.base) < imaxabs(mine->strides[0]);
 }
 
+static bool are_in_step(const struct leg *a, const struct leg *b)
+{
+    return a->size == b->size && a->to.stride == b->to.stride && a->from.stride == b->from.stride &&
+           !a->to.offsets && !a->from.offsets && !b->to.offsets && !b->from.offsets;
+}
+
+/* A piece of each in turn, so that the memory is never idle while a shared line is being used. */
+static ALWAYS_INLINE void copy_in_step(const struct leg *a, const struct leg *b, size_t size,
+                                       size_t count)
+{
+    uintptr_t to = (uintptr_t)a->to.at, to_twin = (uintptr_t)b->to.at - to;
+    uintptr_t from = (uintptr_t)a->from.at, from_twin = (uintptr_t)b->from.at - from;
+    size_t to_stride = (size_t)a->to.stride, to_ahead = a->to.lead * to_stride;
+    size_t from_stride = (size_t)a->from.stride, from_ahead = a->from.lead * from_stride;
+
+    for (; count; count--, to += to_stride, from += from_stride) {
+        prefetch(to + to_ahead, true);
+        prefetch(to + to_twin + to_ahead, true);
+        prefetch(from + from_ahead, false);
+        prefetch(from + from_twin + from_ahead, false);
+        memcpy((void *)to, (void *)from, size);
+        memcpy((void *)(to + to_twin), (void *)(from + from_twin), size);
+    }
+}
+
+/* False, having copied nothing, if their next legs differ. */
+static bool walk_in_step(struct walk walks[2])
+{
+    if (!walks[0].left || !walks[1].left)
+        return false;
+
+    struct leg a = next_leg(&walks[0], SIZE_MAX), b = next_leg(&walks[1], a.count);
+    if (!are_in_step(&a, &b))
+        return false;
+    if (a.size == 8)
+        copy_in_step(&a, &b, 8, b.count);
+    else if (a.size == 4)
+        copy_in_step(&a, &b, 4, b.count);
+    else if (a.size == 16)
+        copy_in_step(&a, &b, 16, b.count);
+    else
+        copy_in_step(&a, &b, a.size, b.count);
+    walk_past(&walks[0], a.size, b.count);
+    walk_past(&walks[1], a.size, b.count);
+    return true;
+}
+
 void layout_copy_twins(const struct stretch twins[2])
 {
     struct walk walks[2];
@@ -295,7 +358,28 @@ void layout_copy_twins(const struct stretch twins[2])
     walk_open(&walks[0], &twins[0]);
     walk_open(&walks[1], &twins[1]);
     while (walks[0].left || walks[1].left) {
-        walk_on(&walks[0], TURN_BLOCKS, false);
-        walk_on(&walks[1], TURN_BLOCKS, true);
+        if (walk_in_step(walks))
+            continue;
+        walk_on(&walks[0], TURN_BLOCKS);
+        walk_on(&walks[1], TURN_BLOCKS);
     }
+}
+
+static struct stretch slice_of(struct stretch stretch, size_t start, size_t length)
+{
+    start = min_size(start, stretch.length);
+    stretch.to.start += start;
+    stretch.from.start += start;
+    stretch.length = min_size(length, stretch.length - start);
+    return stretch;
+}
+
+void layout_pack_twins(const struct stretch twins[2])
+{
+    size_t slice = SLICE_BLOCKS * twins[0].from.layout->block;
+    size_t longer = twins[twins[1].length > twins[0].length].length;
+
+    for (size_t index = (longer + slice - 1) / slice; index--;)
+        layout_copy_twins((struct stretch[]){slice_of(twins[0], index * slice, slice),
+                                             slice_of(twins[1], index * slice, slice)});
 }

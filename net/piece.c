@@ -120,7 +120,7 @@ void piece_pack_twins(struct piece *piece, struct piece *twin)
 
     net_count(net, COUNTER_NET_BYTES_STAGED, piece->length + twin->length);
     net_count(net, COUNTER_NET_BYTES_TWINNED, piece->length + twin->length);
-    layout_copy_twins((struct stretch[]){packing_of(piece), packing_of(twin)});
+    layout_pack_twins((struct stretch[]){packing_of(piece), packing_of(twin)});
 }
 
 void piece_fetch(struct piece *piece, const struct buffer *from, size_t start)
