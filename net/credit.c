@@ -32,7 +32,8 @@ static int64_t room_for(const struct account *account, const struct budget *budg
 
 int64_t account_top_up(struct account *account, struct budget *budget, int64_t minimum)
 {
-    int64_t grant = least(CREDIT_WINDOW - account->granted, room_for(account, budget));
+    int64_t grant = 
+        least(CREDIT_WINDOW + account->widening - account->granted, room_for(account, budget));
 
     if (!account_is_low(account) || grant < least_grant(budget))
         grant = 0;
@@ -42,6 +43,13 @@ int64_t account_top_up(struct account *account, struct budget *budget, int64_t m
     account->borrowed = most(account->granted + account->held - budget->share, 0);
     budget->common -= account->borrowed;
     return grant;
+}
+
+/* Only from plenty, so that most of what can be lent is left for ordinary windows. */
+void account_widen(struct account *account, const struct budget *budget)
+{
+    if (budget->common >= 12 * (int64_t)CREDIT_WIDENING)
+        account->widening = CREDIT_WIDENING;
 }
 
 bool account_is_full(const struct account *account, const struct budget *budget)

@@ -12,6 +12,8 @@ enum {
     MESSAGE_COST = 256,         /* what a stored message takes beyond its bytes */
     CREDIT_WINDOW = 512 * 1024, /* what a peer is topped up to: more than a ring can hold */
     CREDIT_LOW = CREDIT_WINDOW / 4 * 3,
+    CREDIT_WIDENING = 3 * CREDIT_WINDOW,
+    CREDIT_WORTH_WIDENING = 8 * 1024, /* a message's length */
 };
 
 struct budget {
@@ -25,6 +27,7 @@ struct account {
     int64_t granted; /* what the sender may still spend, or has spent on frames in flight */
     int64_t held;    /* by stored messages */
     int64_t borrowed;
+    int64_t widening; /* added to its window, once long messages have come */
 };
 
 void budget_init(struct budget *budget, uint64_t limit, uint64_t peers);
@@ -38,8 +41,11 @@ static inline bool account_spend(struct account *account, size_t cost)
 
 static inline bool account_is_low(const struct account *account)
 {
-    return account->granted <= CREDIT_LOW;
+    return account->granted <= CREDIT_LOW + account->widening / 2;
 }
+
+/* For a sender of long messages over a link where each grant costs a system call. */
+void account_widen(struct account *account, const struct budget *budget);
 
 /* Settles with the budget, and returns how much more the sender is to be granted. That is at least
  * `minimum`, whatever the budget says. */

@@ -47,6 +47,9 @@ static inline bool lane_is_for_collectives(enum lane lane)
 
 enum { FRAME_MAX_BODY = 32 * 1024, FRAME_INLINE_BODY = 104, NO_TICKET = 0xffff };
 
+/* For an eager frame, on a link that has `long_eager`. */
+enum { FRAME_MAX_EAGER = 128 * 1024 };
+
 struct frame {
     union {
         struct {

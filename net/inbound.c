@@ -68,7 +68,7 @@ NOINLINE void endpoint_deliver(struct endpoint *endpoint, struct frame frame, co
         return;
 
     /* An eager frame has no fields to decode. */
-    bool eager = frame.type == FRAME_EAGER && frame.lane < LANES && frame.length <= FRAME_MAX_BODY;
+    bool eager = frame.type == FRAME_EAGER && frame.lane < LANES && frame.length <= FRAME_MAX_EAGER;
     if (!(eager ? receive_on_eager(endpoint, frame, body) : dispatch(endpoint, frame, body)))
         endpoint_fail(endpoint, -EPROTO, NULL);
 }

@@ -149,6 +149,8 @@ bool receive_on_eager(struct endpoint *endpoint, struct frame frame, const void 
 
     if (unlikely(!account_spend(&endpoint->eager, (size_t)frame.length + MESSAGE_COST)))
         return false;
+    if (unlikely(frame.length >= CREDIT_WORTH_WIDENING) && endpoint->link->long_eager)
+        account_widen(&endpoint->eager, &endpoint->net->eager_budget);
 
     bool taken = take_in_order(endpoint, frame, body);
     for (struct receive *receive; !taken && (receive = find_request(endpoint, frame));) {

@@ -37,13 +37,16 @@ static bool suits_eager(const struct endpoint *endpoint, const struct send *send
 {
     const struct station *station = &endpoint->net->station;
     const struct settings *settings = station->loop->settings;
+    const struct future *future = future_of_arguments((void *)send);
 
     if (send->length > settings->eager_limit)
         return false;
+    if (send->length > FRAME_MAX_BODY)
+        return endpoint->link->long_eager && buffer_of_is_simple(future);
     if (send->length <= settings->pool_eager_limit || !endpoint->link->direct)
         return true;
 
-    struct buffer buffer = buffer_of(future_of_arguments((void *)send), send->data);
+    struct buffer buffer = buffer_of(future, send->data);
     return supply_packs(endpoint, &buffer) ||
            memory_place(station->memory, send->data, 1).offset == OUTSIDE_ARENA;
 }
@@ -270,7 +273,9 @@ static bool try_to_go(struct endpoint *endpoint, struct future *future)
     if (!packed && (transfer || needs_packing(future) || !suits_eager(endpoint, send)))
         return announce(endpoint, future);
     if (!has_eager_credit(endpoint, send)) {
-        if (endpoint->heard_dry || lane_is_for_collectives(send->lane))
+        /* A receiver that is not dry promises credit only for a frame of the usual length. */
+        if (endpoint->heard_dry || send->length > FRAME_MAX_BODY ||
+            lane_is_for_collectives(send->lane))
             return announce(endpoint, future);
         future->reason = "credit, which the receiver grants when it polls, within "
                          "LEAT_UNEXPECTED_LIMIT and LEAT_ANNOUNCE_LIMIT";

@@ -70,8 +70,9 @@ const struct setting setting_table[] = {
      "O_DIRECT, for a buffer that is used again, if locked memory is unlimited."},
     {"LEAT_FIXED_IO_MIN", SETTING_SIZE, FIELD(fixed_io_min), "256K", "1", "1G", NULL,
      "The shortest read or write that counts as long."},
-    {"LEAT_EAGER_LIMIT", SETTING_SIZE, FIELD(eager_limit), "32K", "0", "32K", NULL,
-     "The longest message that is sent without waiting for its receive."},
+    {"LEAT_EAGER_LIMIT", SETTING_SIZE, FIELD(eager_limit), "128K", "0", "128K", NULL,
+     "The longest message that is sent without waiting for its receive. Only contiguous host memory "
+     "over TCP goes beyond 32K."},
     {"LEAT_POOL_EAGER_LIMIT", SETTING_SIZE, FIELD(pool_eager_limit), "8K", "0", "32K", NULL,
      "The same, if lower, for a message in pool memory that the receiver can copy directly."},
     {"LEAT_UNEXPECTED_LIMIT", SETTING_SIZE, FIELD(unexpected_limit), "64M", "0", "1T", NULL,

@@ -53,11 +53,26 @@ void tcp_expect(struct link *base, size_t length)
 
 /* ---- From bytes to frames ---- */
 
+static bool is_bulk(struct frame frame)
+{
+    return frame_is_stream(frame) || frame.length > FRAME_MAX_BODY;
+}
+
 static void drop_assembly(struct input *in)
 {
     if (in->assembly)
         pool_free(in->assembly);
     in->assembly = NULL;
+}
+
+static void deliver_if_assembled(struct tcp_link *link)
+{
+    struct input *in = &link->in;
+
+    if (in->splitter.left)
+        return;
+    endpoint_deliver(link->link.endpoint, in->splitter.frame, in->assembly);
+    drop_assembly(in);
 }
 
 static int take_fragment(struct tcp_link *link, const struct fragment *fragment)
@@ -70,13 +85,14 @@ static int take_fragment(struct tcp_link *link, const struct fragment *fragment)
         endpoint_deliver(link->link.endpoint, frame, fragment->bytes);
         return 0;
     }
-    if (!in->assembly && !(in->assembly = pool_alloc(link->tcp->loop->pool, FRAME_MAX_BODY)))
+    /* One of two sizes, so that the pool needs no new class for each. */
+    if (!in->assembly)
+        in->assembly = pool_alloc(link->tcp->loop->pool,
+                                  frame.length > FRAME_MAX_BODY ? FRAME_MAX_EAGER : FRAME_MAX_BODY);
+    if (!in->assembly)
         return -ENOMEM;
     memcpy(in->assembly + fragment->offset, fragment->bytes, fragment->length);
-    if (!in->splitter.left) {
-        endpoint_deliver(link->link.endpoint, frame, in->assembly);
-        drop_assembly(in);
-    }
+    deliver_if_assembled(link);
     return 0;
 }
 
@@ -96,7 +112,7 @@ static void consume(struct tcp_link *link, const char *bytes, size_t length)
     if (status < 0)
         endpoint_fail(link->link.endpoint, status, NULL);
     tcp_push(&link->link);
-    if (splitter->left && frame_is_stream(splitter->frame))
+    if (splitter->left && is_bulk(splitter->frame))
         tcp_expect(&link->link, splitter->frame.length);
 }
 
@@ -130,16 +146,24 @@ static void hand_to_engine(struct tcp_link *link)
     link->channel->ops->await_input(link->channel, !link->in.bulk);
 }
 
-/* Like recv, but the rest of a stream's frame goes to its place and only what follows to the
- * scratch buffer. `parts` says afterwards how much room each had. */
+/* Where the rest of the frame belongs; or NULL. */
+static void *place_for(const struct tcp_link *link, struct frame rest)
+{
+    if (link->in.assembly)
+        return link->in.assembly + link->in.splitter.frame.length - rest.length;
+    return rest.length && frame_is_stream(rest) ? endpoint_landing(link->link.endpoint, rest)
+                                                : NULL;
+}
+
+/* Like recv, but the rest of a frame goes to its place and only what follows to the scratch buffer.
+ * `parts` says afterwards how much room each had. */
 static ssize_t receive(struct tcp_link *link, struct iovec parts[2])
 {
     struct splitter *splitter = &link->in.splitter;
     struct frame rest = splitter->frame;
 
     rest.length = (uint32_t)splitter->left;
-    void *place =
-        rest.length && frame_is_stream(rest) ? endpoint_landing(link->link.endpoint, rest) : NULL;
+    void *place = place_for(link, rest);
     size_t room = link->in.bulk ? BULK_LOOKAHEAD + (place ? 0 : splitter->left) : SCRATCH_SIZE;
     parts[0] = (struct iovec){place, place ? rest.length : 0};
     parts[1] = (struct iovec){link->tcp->scratch, min_size(room, SCRATCH_SIZE)};
@@ -151,8 +175,12 @@ static ssize_t receive(struct tcp_link *link, struct iovec parts[2])
     int error = errno;
     rest.length = (uint32_t)min_size(length > 0 ? (size_t)length : 0, rest.length);
     splitter->left -= rest.length;
-    link->tcp->loop->counters[COUNTER_TCP_BYTES_LANDED] += rest.length;
-    endpoint_landed(link->link.endpoint, rest);
+    if (link->in.assembly) {
+        deliver_if_assembled(link);
+    } else {
+        link->tcp->loop->counters[COUNTER_TCP_BYTES_LANDED] += rest.length;
+        endpoint_landed(link->link.endpoint, rest);
+    }
     errno = error;
     return length;
 }
@@ -177,7 +205,7 @@ static bool read_link(struct tcp_link *link)
 
     size_t length = (size_t)result, landed = min_size(length, parts[0].iov_len);
     note_input(link);
-    if (landed)
+    if (landed && is_bulk(link->in.splitter.frame))
         tcp_expect(&link->link, link->in.splitter.frame.length);
     consume(link, link->tcp->scratch, length - landed);
     if (length < parts[0].iov_len + parts[1].iov_len && !is_quick(link))

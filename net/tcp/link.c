@@ -26,6 +26,7 @@ int tcp_connect(struct transport *transport, int peer, const struct address *add
         .link = {.ops = transport->ops,
                  .lifeline = -1,
                  .tentative = true,
+                 .long_eager = true,
                  .stream_length = STREAM_LENGTH},
         .tcp = tcp,
         .out = {.blocked = true, .written_in = 1},

@@ -25,16 +25,18 @@ enum split splitter_next(struct splitter *splitter, const char **input, const ch
     if (!splitter->left) {
         if (!read_head(splitter, input, end))
             return SPLIT_INCOMPLETE;
-        if (frame->length > FRAME_MAX_BODY && !frame_is_stream(*frame))
+        if (!frame_is_stream(*frame) &&
+            frame->length > (frame->type == FRAME_EAGER ? FRAME_MAX_EAGER : FRAME_MAX_BODY))
             return SPLIT_BAD;
         splitter->left = frame->length;
     }
     if (splitter->left && *input == end)
         return SPLIT_INCOMPLETE;
-    *fragment = (struct fragment){
-        .bytes = *input,
-        .offset = frame->length - splitter->left,
-        .length = min_size(min_size(splitter->left, (size_t)(end - *input)), FRAME_MAX_BODY)};
+    *fragment = (struct fragment){.bytes = *input,
+                                  .offset = frame->length - splitter->left,
+                                  .length = min_size(splitter->left, (size_t)(end - *input))};
+    if (frame_is_stream(*frame))
+        fragment->length = min_size(fragment->length, FRAME_MAX_BODY);
     *input += fragment->length;
     splitter->left -= fragment->length;
     return SPLIT_FRAGMENT;

@@ -19,9 +19,9 @@ struct fragment {
 
 enum split { SPLIT_FRAGMENT, SPLIT_INCOMPLETE, SPLIT_BAD };
 
-/* Takes bytes off the input, all of them if the result is SPLIT_INCOMPLETE. A fragment is no longer
- * than FRAME_MAX_BODY, and is empty only if its frame's body is. Only a stream's frame may be
- * longer than that. */
+/* Takes bytes off the input, all of them if the result is SPLIT_INCOMPLETE. A fragment is empty
+ * only if its frame's body is. A stream's frame may have any length, and comes in fragments of at
+ * most FRAME_MAX_BODY. */
 enum split splitter_next(struct splitter *splitter, const char **input, const char *end,
                          struct fragment *fragment);
 
