@@ -11,7 +11,7 @@
 #include "net/tcp/state.h"
 #include "runtime/descriptor.h"
 
-enum { BATCH_SIZE = 64 * 1024, LONGEST_HELD_BODY = 8 * 1024, STREAM_STEP = 128 * 1024 };
+enum { BATCH_SIZE = 64 * 1024, LONGEST_HELD_BODY = 16 * 1024, STREAM_STEP = 128 * 1024 };
 
 void output_close(struct tcp_link *link)
 {
