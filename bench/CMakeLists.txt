@@ -38,6 +38,11 @@ target_compile_definitions(overhead-bench PRIVATE BENCH_BACKEND_OPS="bench/leat/
 target_link_libraries(overhead-bench PRIVATE leat)
 leat_strict_warnings(overhead-bench)
 
+add_executable(instructions-bench instructions/main.c fail.c)
+target_include_directories(instructions-bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(instructions-bench PRIVATE leat)
+leat_strict_warnings(instructions-bench)
+
 if(LEAT_CUDA_PROGRAMS)
   add_executable(gpu-bench gpu/halo.c gpu/main.c gpu/message.c gpu/side.c fail.c size.c)
   leat_add_kernels(gpu-bench gpu/faces.cu)

@@ -63,7 +63,8 @@ static NOINLINE unsigned add_pattern(struct matcher *matcher, uint64_t mask, int
     return index;
 }
 
-static unsigned pattern_of(struct matcher *matcher, const struct match_request *request)
+static ALWAYS_INLINE unsigned pattern_of(struct matcher *matcher,
+                                         const struct match_request *request)
 {
     int32_t wildcard = request->peer == LEAT_ANY_PEER ? LEAT_ANY_PEER : 0;
 

@@ -131,15 +131,13 @@ static bool take_in_order(struct endpoint *endpoint, struct frame frame, const v
         return false;
 
     struct receive *receive = CONTAINER_OF(matcher->fresh.next, struct receive, match.node);
-    struct future *future = future_of_arguments(receive);
-    if (future_is_filed(future) || frame.length > receive->capacity ||
+    if (future_is_filed(future_of_arguments(receive)) || frame.length > receive->capacity ||
         !match_accepts(&receive->match, endpoint->peer, frame.word))
         return false;
     match_unpost_until(matcher, receive->match.node.next);
     copy_bytes(receive->data, body, frame.length);
-    receive_set_envelope(future, endpoint->peer, frame.word, frame.length);
     loop->counters[COUNTER_NET_RECEIVES]++;
-    future_succeed(future, loop);
+    receive_succeed(receive, loop, false, endpoint->peer, frame.word, frame.length);
     return true;
 }
 

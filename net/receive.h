@@ -3,6 +3,7 @@
 #define LEAT_NET_RECEIVE_H
 
 #include "net/endpoint.h"
+#include "runtime/plain.h"
 
 struct receive {
     struct match_request match;
@@ -37,6 +38,18 @@ static inline void receive_set_envelope(struct future *future, int peer, uint64_
     future->peer = peer;
     future->tag = tag;
     future->length = length;
+}
+
+/* Ends a simple receive that has been unposted and has its bytes, on a loop that is not traced. */
+static ALWAYS_INLINE void receive_succeed(struct receive *receive, leat_loop *loop, bool filed,
+                                          int peer, uint64_t tag, size_t length)
+{
+    struct future *future = future_of_arguments(receive);
+
+    receive_set_envelope(future, peer, tag, length);
+    if (filed)
+        --*receive->tally;
+    future_succeed(future, loop, filed);
 }
 
 #endif

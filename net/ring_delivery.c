@@ -3,7 +3,6 @@
 
 #include "mem/buffer.h"
 #include "net/receive.h"
-#include "runtime/plain.h"
 #include "runtime/sanitizer.h"
 
 /* How many short messages could be taken before the ring or the credits need attention. */
@@ -16,11 +15,17 @@ static int longest_run(const struct ring_end *end, const struct endpoint *endpoi
     return by_credit < limit ? (int)by_credit : limit;
 }
 
+static ALWAYS_INLINE bool is_short_tagged(const struct ring_slot *slot, size_t length)
+{
+    return likely(slot->frame.type == FRAME_EAGER && slot->frame.lane == LANE_TAGGED) &&
+           likely(length <= FRAME_INLINE_BODY);
+}
+
 /* Does what endpoint_deliver would, for as long as each frame is a short tagged message for a plain
- * receive. That is the oldest one, or with a pattern the one in its table. The books are kept once
- * for the whole run. Returns its length. */
+ * receive. That is the oldest one, or with a pattern the one in its table. All are `filed`, or none
+ * is. The books are kept once for the whole run. Returns its length. */
 static ALWAYS_INLINE int deliver_run(struct ring_end *end, struct link *link, int budget,
-                                     struct match_pattern *pattern)
+                                     struct match_pattern *pattern, bool filed)
 {
     struct endpoint *endpoint = link->endpoint;
     struct matcher *matcher = &endpoint->net->matchers[LANE_TAGGED];
@@ -44,14 +49,13 @@ static ALWAYS_INLINE int deliver_run(struct ring_end *end, struct link *link, in
         uint64_t tag = slot->frame.word;
         struct queue *queue = pattern ? match_queue_for(pattern, peer, tag) : NULL;
         struct list *node = pattern ? queue->first : oldest;
-        if (unlikely(slot->frame.type != FRAME_EAGER || slot->frame.lane != LANE_TAGGED) ||
-            unlikely(length > FRAME_INLINE_BODY) || (pattern && unlikely(!node)))
+        if (!is_short_tagged(slot, length) || (pattern && unlikely(!node)))
             break;
 
         struct receive *receive = CONTAINER_OF(node, struct receive, match.node);
         struct future *future = future_of_arguments(receive);
-        bool filed = pattern || future_is_filed(future);
-        if (unlikely(length > receive->capacity) ||
+        if ((!pattern && unlikely(future_is_filed(future) != filed)) ||
+            unlikely(length > receive->capacity) ||
             (filed && unlikely(receive->probe || !buffer_of_is_simple(future))) ||
             (!pattern && unlikely(!match_accepts(&receive->match, peer, tag))))
             break;
@@ -61,10 +65,7 @@ static ALWAYS_INLINE int deliver_run(struct ring_end *end, struct link *link, in
             oldest = oldest->next;
         bytes += length;
         copy_short(receive->data, slot->body, length);
-        receive_set_envelope(future, peer, tag, length);
-        if (filed)
-            --*receive->tally;
-        future_succeed(future, loop);
+        receive_succeed(receive, loop, filed, peer, tag, length);
     } while (++position != last);
 
     uint32_t count = position - end->slot;
@@ -76,11 +77,39 @@ static ALWAYS_INLINE int deliver_run(struct ring_end *end, struct link *link, in
     return (int)count;
 }
 
-static NOINLINE int deliver_out_of_order(struct ring_end *end, struct link *link, int budget)
+static NOINLINE int deliver_to_unfiled(struct ring_end *end, struct link *link, int budget)
+{
+    return deliver_run(end, link, budget, NULL, false);
+}
+
+static NOINLINE int deliver_to_filed(struct ring_end *end, struct link *link, int budget)
+{
+    return deliver_run(end, link, budget, NULL, true);
+}
+
+static NOINLINE int deliver_to_passed(struct ring_end *end, struct link *link, int budget)
 {
     struct match_pattern *pattern = match_sole_pattern(&link->endpoint->net->matchers[LANE_TAGGED]);
 
-    return pattern ? deliver_run(end, link, budget, pattern) : 0;
+    return pattern ? deliver_run(end, link, budget, pattern, true) : 0;
+}
+
+/* The length of the run that the next frame begins, which may be 0. */
+static ALWAYS_INLINE int try_run(struct ring_end *end, struct link *link, int budget,
+                                 const struct matcher *matcher)
+{
+    const struct ring_slot *slot = ring_slot(end);
+
+    if (!is_short_tagged(slot, slot->frame.length))
+        return 0;
+    if (unlikely(matcher->passed))
+        return deliver_to_passed(end, link, budget);
+    if (list_empty(&matcher->fresh))
+        return 0;
+
+    struct receive *oldest = CONTAINER_OF(matcher->fresh.next, struct receive, match.node);
+    return future_is_filed(future_of_arguments(oldest)) ? deliver_to_filed(end, link, budget)
+                                                        : deliver_to_unfiled(end, link, budget);
 }
 
 static NOINLINE void deliver_one(struct ring_end *end, struct link *link)
@@ -106,8 +135,7 @@ int ring_deliver(struct ring_end *end, struct link *link, int budget)
 
     /* Once the last receive has ended, its owner may post the next in time to save a copy. */
     do {
-        int run = unlikely(matcher->passed) ? deliver_out_of_order(end, link, budget - count)
-                                            : deliver_run(end, link, budget - count, NULL);
+        int run = try_run(end, link, budget - count, matcher);
         if (!run)
             deliver_one(end, link);
         count += run ? run : 1;

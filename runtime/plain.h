@@ -110,16 +110,18 @@ static ALWAYS_INLINE int await_new(leat_loop *loop, struct future *future,
     return future_status(future) == 0 ? 0 : leat_await(future_public(future));
 }
 
-/* future_end with status 0, for a future on a loop that is not traced. */
-static ALWAYS_INLINE void future_succeed(struct future *future, leat_loop *loop)
+/* future_end with status 0, for a future on a loop that is not traced. `filed` must be true of it.
+ * One that is not filed was submitted plainly, and so has no extras. */
+static ALWAYS_INLINE void future_succeed(struct future *future, leat_loop *loop, bool filed)
 {
     struct coroutine *parked = future->parked;
 
-    if (unlikely((uintptr_t)future->callback | (uintptr_t)future->group | future->extras)) {
+    if (unlikely((uintptr_t)future->callback | (uintptr_t)future->group |
+                 (filed ? future->extras : 0))) {
         future_end(future, 0, NULL);
         return;
     }
-    if (future_is_filed(future))
+    if (filed)
         table_remove(&loop->futures, load_relaxed(&future->slot));
     future->phase = FUTURE_ENDED;
     count_one(&loop->published);

@@ -30,7 +30,8 @@ target_compile_definitions(launcher PRIVATE LEAT_VERSION_STRING="${PROJECT_VERSI
 add_dependencies(launcher fake-rank)
 
 leat_add_test(programs SOURCES command.c bench.c examples.c info.c killed.c TIMEOUT 120)
-add_dependencies(programs hello halo3d halo3d-spoilt leat-bench leat-info overhead-bench)
+add_dependencies(programs hello halo3d halo3d-spoilt leat-bench leat-info overhead-bench
+  instructions-bench)
 
 leat_add_test(mesh_example SOURCES command.c mesh.c)
 add_dependencies(mesh_example mesh mesh-spoilt)

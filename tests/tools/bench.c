@@ -49,6 +49,18 @@ Test(bench, the_overhead_table_has_a_column_for_every_setup)
         expect_in(run->out, parts[i]);
 }
 
+Test(bench, every_pattern_for_counting_instructions_passes_its_messages)
+{
+    static const char *const lines[] = {"instructions-bench short", "instructions-bench eager",
+                                        "instructions-bench reversed"};
+
+    for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {
+        struct command *run = command_run("%s", lines[i]);
+        expect_status(run, 0);
+        expect_in(run->out, "65536");
+    }
+}
+
 Test(bench, the_overhead_needs_three_ranks)
 {
     struct command *run = command_run("leat-run -n 2 overhead-bench");
