@@ -5,8 +5,8 @@
  * buffer, where both sides work out the same positions. Neither side reads a line that the other
  * writes, but for the slots, until the ring seems full.
  *
- * A producer fences between publishing a frame and reading the doorbell flag, so that either it sees
- * the flag or the consumer sees the frame. In a burst it leaves that fence out, and says so
+ * A producer fences between publishing a frame and reading the doorbell flag, so that either it
+ * sees the flag or the consumer sees the frame. In a burst it leaves that fence out, and says so
  * beforehand. A consumer that stops polling such a ring has to go on looking from time to time. */
 #ifndef LEAT_NET_RING_H
 #define LEAT_NET_RING_H
@@ -96,7 +96,7 @@ static inline void ring_end_burst(struct ring_end *end)
 
 /* Before each write. The second of a round begins a burst, in which the lines ahead are fetched
  * early. For a lone frame the consumer would then miss on the line that it looks at next. */
-static inline void ring_look_ahead(struct ring_end *end, uint32_t round, size_t length)
+static ALWAYS_INLINE void ring_look_ahead(struct ring_end *end, uint32_t round, size_t length)
 {
     end->wide =
         length > CACHE_LINE - offsetof(struct ring_slot, body) && length <= FRAME_INLINE_BODY;
@@ -138,7 +138,8 @@ static inline bool ring_has_free_slot(const struct ring_end *end)
 }
 
 /* For a body that fits its slot, when there is a free one. */
-static inline void ring_write_short(struct ring_end *end, struct frame frame, const void *body)
+static ALWAYS_INLINE void ring_write_short(struct ring_end *end, struct frame frame,
+                                           const void *body)
 {
     struct ring_slot *slot = ring_begin(end, frame);
 

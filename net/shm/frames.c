@@ -142,11 +142,16 @@ void shm_heat(struct shm_link *link)
 
 static void on_review(struct timer *timer);
 
-static void review_after(struct shm *shm, int64_t delay)
+/* Never puts off a review that is due sooner, or one busy ring could hide the others for ever. */
+static void review_within(struct shm *shm, int64_t delay)
 {
     shm->review_after = delay < LONGEST_REVIEW ? delay : LONGEST_REVIEW;
+
+    int64_t deadline = clock_after(shm->review_after);
+    if (timer_running(&shm->review) && shm->review.deadline <= deadline)
+        return;
     timer_stop(&shm->loop->timers, &shm->review);
-    timer_start(&shm->loop->timers, &shm->review, clock_after(shm->review_after), on_review);
+    timer_start(&shm->loop->timers, &shm->review, deadline, on_review);
 }
 
 static void on_review(struct timer *timer)
@@ -162,7 +167,7 @@ static void on_review(struct timer *timer)
             stop_doubting(link);
     }
     if (!list_empty(&shm->doubted))
-        review_after(shm, shm->review_after * REVIEW_BACKOFF);
+        review_within(shm, shm->review_after * REVIEW_BACKOFF);
 }
 
 /* False if a frame came meanwhile, in which case the ring stays hot. */
@@ -185,7 +190,7 @@ static NOINLINE bool retire(struct shm_link *link)
     shm->loop->counters[COUNTER_SHM_RINGS_RETIRED]++;
     if (in_doubt) {
         list_append(&shm->doubted, &link->doubted_node);
-        review_after(shm, FIRST_REVIEW);
+        review_within(shm, FIRST_REVIEW);
     }
     return true;
 }

@@ -99,7 +99,7 @@ void shm_heat(struct shm_link *link);
 /* Has it no longer looked at in any way. */
 void shm_ignore(struct shm_link *link);
 
-/* ---- handshake.c ---- */
+/* ---- accept.c, dial.c and sockets.c ---- */
 
 int shm_listen(struct shm *shm);
 void shm_stop_listening(struct shm *shm);

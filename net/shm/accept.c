@@ -1,25 +1,17 @@
-/* The sockets: listening, dialling, accepting, and hearing of a death. Listeners have abstract
- * names, so there is nothing to leave behind. Only the same user's processes are spoken to. */
+/* Listening, and taking the rings that peers hand over. */
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "mem/shared_file.h"
 #include "net/shm/hello.h"
-#include "net/shm/state.h"
+#include "net/shm/sockets.h"
 #include "runtime/descriptor.h"
 
-#define DIAL_RETRY (2 * MILLISECOND)
 #define SHORTAGE_PATIENCE (5 * SECOND)
-
-enum { HANG_UP_TRIES = 12 };
 
 struct visitor {
     struct list node;
@@ -31,47 +23,6 @@ struct visitor {
     struct watch watch;
     struct timer timer;
 };
-
-static socklen_t name_listener(struct sockaddr_un *name, const struct identity *identity, int peer)
-{
-    *name = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(name->sun_path + 1, sizeof name->sun_path - 1, "leat-%016" PRIx64 "-%d",
-                          identity->name, peer_loop(peer));
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-}
-
-static int open_socket(void)
-{
-    descriptor_begin();
-    return descriptor_adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-}
-
-static void close_socket(struct shm *shm, int *socket, const struct watch *watch)
-{
-    if (*socket < 0)
-        return;
-    watch_remove(shm->loop, *socket, watch);
-    descriptor_close(*socket);
-    *socket = -1;
-}
-
-/* The kernel gives the process id as this namespace knows it, or 0. */
-static bool is_our_user(const struct shm *shm, int socket, pid_t *pid)
-{
-    struct ucred peer = {0};
-    socklen_t size = sizeof peer;
-
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
-        return false;
-    *pid = peer.pid;
-    return peer.uid == shm->user || peer.uid == geteuid();
-}
-
-static void warn_of_shortage(struct shm *shm, int status)
-{
-    door_warn_of_shortage(&shm->door, status);
-    shm->short_now = true;
-}
 
 /* A shortage may pass. If it does not, the peers that it keeps waiting are turned away. `since` is
  * 0 at first. */
@@ -85,147 +36,6 @@ static bool is_out_of_patience(struct shm *shm, int64_t *since, int status)
     shm->turned_away = status;
     return true;
 }
-
-/* ---- Deaths ---- */
-
-/* What the peer sent before it died must still arrive, even if its hello has not been read yet, or
- * cannot be for a moment. */
-static void on_hang_up(struct timer *timer)
-{
-    struct shm_link *link = CONTAINER_OF(timer, struct shm_link, later);
-
-    link->shm->short_now = false;
-    shm_refresh(&link->link);
-    if (!link->in.ring && link->shm->short_now && link->hang_ups++ < HANG_UP_TRIES)
-        timer_start(&link->shm->loop->timers, timer, clock_after(SHORTAGE_RETRY), on_hang_up);
-    else
-        endpoint_fail(
-            link->link.endpoint,
-            !link->in.ring && link->shm->turned_away ? link->shm->turned_away : -ECONNRESET, NULL);
-}
-
-/* By a timer, since a link that is being dialled has no endpoint yet. */
-static void hang_up(struct shm_link *link)
-{
-    struct timer_heap *timers = &link->shm->loop->timers;
-
-    if (link->hang_ups)
-        return;
-    link->hang_ups = 1;
-    /* Unwatched, or they would keep the loop awake. */
-    watch_remove(link->shm->loop, link->out_socket, &link->out_watch);
-    watch_remove(link->shm->loop, link->in_socket, &link->in_watch);
-    timer_stop(timers, &link->later);
-    timer_start(timers, &link->later, clock_coarse(), on_hang_up);
-}
-
-static void read_wake_ups(struct shm_link *link, int socket)
-{
-    char bytes[256];
-    ssize_t length = recv(socket, bytes, sizeof bytes, MSG_DONTWAIT);
-
-    if (length == 0 || (length < 0 && errno != EAGAIN && errno != EINTR))
-        hang_up(link);
-}
-
-static void on_out_socket(struct watch *watch)
-{
-    struct shm_link *link = CONTAINER_OF(watch, struct shm_link, out_watch);
-
-    read_wake_ups(link, link->out_socket);
-}
-
-static void on_in_socket(struct watch *watch)
-{
-    struct shm_link *link = CONTAINER_OF(watch, struct shm_link, in_watch);
-
-    read_wake_ups(link, link->in_socket);
-    shm_heat(link);
-}
-
-void shm_close_sockets(struct shm_link *link)
-{
-    timer_stop(&link->shm->loop->timers, &link->later);
-    close_socket(link->shm, &link->out_socket, &link->out_watch);
-    close_socket(link->shm, &link->in_socket, &link->in_watch);
-}
-
-/* ---- Dialling ---- */
-
-static int say_hello(struct shm_link *link)
-{
-    const struct shm *shm = link->shm;
-    const struct station *station = shm->station;
-    struct sockaddr_un name;
-    socklen_t length = name_listener(&name, &link->identity, link->peer);
-    pid_t pid;
-
-    if (connect(link->out_socket, (struct sockaddr *)&name, length) < 0)
-        return -errno;
-    if (!is_our_user(shm, link->out_socket, &pid))
-        return -EACCES;
-
-    struct hello hello = {
-        .magic = HELLO_MAGIC,
-        .version = WIRE_VERSION,
-        .token = {link->identity.token[0], link->identity.token[1]},
-        .sender = station->job->self.identity,
-        .from = station->peer,
-        .to = link->peer,
-        .buffer_size = link->out.buffer_size,
-        .board_offset = memory_place(station->memory, shm->board, sizeof *shm->board).offset,
-        .identity_address = (uintptr_t)&station->job->self.identity.name,
-    };
-    int fds[HELLO_FDS] = {[HELLO_RING] = link->ring_fd, [HELLO_ARENA] = station->memory->arena.fd};
-    link->out_watch.ready = on_out_socket;
-    int status = watch_add(shm->loop, link->out_socket, &link->out_watch);
-    return status < 0 ? status : hello_send(link->out_socket, &hello, fds);
-}
-
-static void on_dial_again(struct timer *timer)
-{
-    struct shm_link *link = CONTAINER_OF(timer, struct shm_link, later);
-    int status = shm_dial(link);
-
-    if (status < 0) {
-        warn_of_shortage(link->shm, status);
-        timer_start(&link->shm->loop->timers, timer, clock_after(SHORTAGE_RETRY), on_dial_again);
-    } else if (link->dialled) {
-        endpoint_writable(link->link.endpoint);
-    }
-}
-
-int shm_dial(struct shm_link *link)
-{
-    link->out_socket = open_socket();
-    if (link->out_socket < 0)
-        return link->out_socket;
-
-    int status = say_hello(link);
-    if (status == 0) {
-        link->dialled = true;
-        store_release(&link->link.lifeline, link->out_socket);
-        descriptor_close(link->ring_fd);
-        link->ring_fd = -1;
-        return 0;
-    }
-    close_socket(link->shm, &link->out_socket, &link->out_watch);
-    switch (status) {
-    case -EAGAIN:       /* its backlog is full */
-    case -ETOOMANYREFS: /* this user has too many descriptors in hellos that nobody has read */
-        timer_start(&link->shm->loop->timers, &link->later, clock_after(DIAL_RETRY), on_dial_again);
-        return 0;
-    case -ECONNREFUSED:
-    case -ECONNRESET:
-    case -EPIPE:
-        hang_up(link);
-        return 0;
-    default:
-        return status;
-    }
-}
-
-/* ---- Accepting ---- */
 
 static int attach(struct shm_link *link, const struct hello *hello, const int fds[HELLO_FDS])
 {
@@ -278,7 +88,7 @@ static void admit(struct visitor *visitor, struct shm_link *link)
     link->in_socket = visitor->socket;
     visitor->socket = -1;
     link->pid = link->shm->loop->settings->shm_direct == DIRECT_ALL ? visitor->pid : 0;
-    link->in_watch.ready = on_in_socket;
+    link->in_watch.ready = shm_on_in_socket;
     recv(link->in_socket, &hello, sizeof hello, MSG_DONTWAIT); /* it had only been peeked at */
 
     int status = watch_add(link->shm->loop, link->in_socket, &link->in_watch);
@@ -330,7 +140,7 @@ static void greet(struct visitor *visitor, bool last_chance)
         return;
     if (is_shortage(status) && !is_out_of_patience(shm, &visitor->short_since, status)) {
         /* Unwatched, or the unread hello would keep the loop awake. */
-        warn_of_shortage(shm, status);
+        shm_warn_of_shortage(shm, status);
         stop_watching(visitor);
         timer_start(&shm->loop->timers, &visitor->timer, clock_after(SHORTAGE_RETRY),
                     on_visitor_timer);
@@ -358,7 +168,7 @@ static int accept_one(struct shm *shm)
     visitor->socket = socket;
     visitor->watch.ready = on_visitor;
     list_append(&shm->visitors, &visitor->node);
-    if (!is_our_user(shm, socket, &visitor->pid)) {
+    if (!shm_is_our_user(shm, socket, &visitor->pid)) {
         dismiss(visitor);
         return 0;
     }
@@ -382,7 +192,7 @@ static void accept_all(struct shm *shm)
         door_close(&shm->door);
         shm_listen(shm);
     } else if (!door_is_paused(&shm->door)) {
-        warn_of_shortage(shm, status);
+        shm_warn_of_shortage(shm, status);
         door_pause(&shm->door);
     }
 }
@@ -402,12 +212,12 @@ static void on_door(struct watch *watch)
 int shm_listen(struct shm *shm)
 {
     struct sockaddr_un name;
-    socklen_t length = name_listener(&name, &shm->station->job->self.identity, shm->station->peer);
+    socklen_t length = shm_name_listener(&name, &shm->station->job->self.identity, shm->station->peer);
 
     shm->short_since = 0;
     shm->user = geteuid();
 
-    int socket = open_socket();
+    int socket = shm_open_socket();
     if (socket < 0)
         return socket;
     if (bind(socket, (struct sockaddr *)&name, length) == 0 && listen(socket, SOMAXCONN) == 0)
