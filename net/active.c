@@ -315,6 +315,19 @@ int leat_on_message(leat_loop *loop, unsigned handler, leat_handler *function, v
     return 0;
 }
 
+void active_warn_of_unset(const struct active *active, const leat_loop *loop, const char *fate)
+{
+    for (int i = 0; active->handlers && i < HANDLERS; i++) {
+        const struct list *waiting = &active->handlers[i].waiting;
+        if (!list_empty(waiting))
+            log_write(
+                &loop->log, LOG_WARN,
+                "handler %d is not set, so active messages for it, the first from %s, %s", i,
+                peer_name(CONTAINER_OF(waiting->next, struct mailbox, node)->endpoint->peer).text,
+                fate);
+    }
+}
+
 void active_init(struct active *active)
 {
     list_init(&active->ready);

@@ -30,4 +30,7 @@ void active_destroy(struct active *active, leat_loop *loop);
 /* A message has been stored. It runs no handler, and fails the endpoint if it cannot cope. */
 void active_on_stored(struct endpoint *endpoint, uint64_t handler);
 
+/* Warns of the messages that wait for a handler to be set. `fate` ends each line. */
+void active_warn_of_unset(const struct active *active, const leat_loop *loop, const char *fate);
+
 #endif

@@ -9,6 +9,11 @@
 #include "runtime/dump.h"
 #include "runtime/error.h"
 
+static void explain_stall(leat_loop *loop)
+{
+    active_warn_of_unset(&loop->net->active, loop, "are waiting");
+}
+
 int net_open(leat_loop *loop, const struct job *job)
 {
     struct net *net = calloc(1, sizeof *net);
@@ -17,6 +22,7 @@ int net_open(leat_loop *loop, const struct job *job)
         return error_set(-ENOMEM, "no memory for a loop's network state");
     loop->net = net;
     loop->file_stragglers = receive_file_stragglers;
+    loop->explain_stall = explain_stall;
     net->station = (struct station){.loop = loop,
                                     .job = job,
                                     .memory = loop->pool->memory,
@@ -99,6 +105,7 @@ bool net_is_at_rest(const struct net *net)
 
 void net_hang_up(struct net *net)
 {
+    active_warn_of_unset(&net->active, net->station.loop, "are dropped");
     net->hung_up = true;
     LIST_FOR_EACH (node, &net->endpoints)
         endpoint_fail(endpoint_at(node), -ESHUTDOWN, NULL);
@@ -133,6 +140,7 @@ void net_close(struct net *net)
     table_destroy(&net->transfers);
     net->station.loop->net = NULL;
     net->station.loop->file_stragglers = NULL;
+    net->station.loop->explain_stall = NULL;
     free(net);
 }
 

@@ -68,6 +68,7 @@ struct leat_loop {
     int64_t timer_fd_deadline;
     uint64_t counters[COUNTER_COUNT];
     struct stall_reports stall_reports;
+    void (*explain_stall)(leat_loop *loop); /* logs causes that belong to no one future */
 
     /* Written by other threads. */
     alignas(CACHE_LINE) struct inbox inbox;

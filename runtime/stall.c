@@ -63,6 +63,12 @@ static void show(leat_loop *loop, const struct future *future, int indent, int *
     }
 }
 
+static void explain_loop(leat_loop *loop)
+{
+    if (loop && loop->explain_stall)
+        loop->explain_stall(loop);
+}
+
 static void on_request(struct task *task)
 {
     struct request *request = CONTAINER_OF(task, struct request, task);
@@ -74,6 +80,7 @@ static void on_request(struct task *task)
         log_write(&loop->log, LOG_WARN, "%s elsewhere has awaited this for %g s:", request->who,
                   seconds_waited(loop));
         show(loop, future, 2, &shown);
+        explain_loop(loop);
     }
     free(request);
 }
@@ -120,4 +127,5 @@ void stall_report(leat_future *const *futures, int count, const char *who)
             ask_holder(future, who);
         }
     }
+    explain_loop(home);
 }

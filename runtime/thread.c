@@ -149,7 +149,8 @@ int leat_acquire(leat_loop *loop)
         return 0;
     }
     if (!thread_take(loop))
-        return error_set(-EBUSY, "leat_acquire: another thread holds the loop");
+        return error_set(-EBUSY, "leat_acquire: another thread holds the loop, or has borrowed it "
+                                 "for an await");
     return 0;
 }
 

@@ -15,6 +15,7 @@
 struct ending {
     leat_world *world;
     leat_future barrier;
+    struct timer stall;
 };
 
 static bool every_loop(const leat_world *world, bool (*test)(const leat_loop *loop))
@@ -82,21 +83,33 @@ static bool leave_collectives_if_done(const leat_world *world)
     return true;
 }
 
+static void on_stall(struct timer *timer)
+{
+    leat_future *barrier = &CONTAINER_OF(timer, struct ending, stall)->barrier;
+
+    stall_report(&barrier, 1, "leat_finalize");
+}
+
 static bool meet(struct ending *ending)
 {
     leat_world *world = ending->world;
+    leat_loop *first = world->loops[0];
 
     for (int i = 0; i < world->job.loops; i++) {
         loop_enter(world->loops[i]);
         net_begin_finalize(world->loops[i]->net);
     }
-    leat_submit(world->loops[0], collective_prep_finalize(&ending->barrier));
+    leat_submit(first, collective_prep_finalize(&ending->barrier));
+    loop_enter(first);
+    if (first->settings->stall_warning)
+        timer_start(&first->timers, &ending->stall,
+                    clock_after((int64_t)first->settings->stall_warning), on_stall);
     if (!idle_poll_until(meeting_is_over, ending, clock_after(PATIENCE)))
-        log_write(&world->loops[0]->log, LOG_INFO,
-                  "waiting for the other ranks to call leat_finalize");
+        log_write(&first->log, LOG_INFO, "waiting for the other ranks to call leat_finalize");
     while (!idle_poll_until(meeting_is_over, ending,
                             clock_after(leave_collectives_if_done(world) ? NEVER : PATIENCE)))
         continue;
+    timer_stop(&first->timers, &ending->stall);
     return leat_test(&ending->barrier) == 0 && every_loop(world, has_seen_no_death);
 }
 

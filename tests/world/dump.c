@@ -17,8 +17,8 @@ JOB_TEST(dump, shows_both_ends_of_a_message_with_the_wrong_tag, .actors = 2, .lo
             leat_dump(me->loop, STDERR_FILENO);
         meet(me);
     }
-    CHECK_EQ(log_count("50000 bytes to rank 1, tag 0xabc"), 1);
-    CHECK_EQ(log_count("50000 bytes from rank 0, tag 0xabc"), 1);
+    CHECK_EQ(log_count("135000 bytes to rank 1, tag 0xabc"), 1);
+    CHECK_EQ(log_count("135000 bytes from rank 0, tag 0xabc"), 1);
     CHECK_EQ(log_count("from rank 0, tag 0xdef"), 1);
     CHECK_EQ(log_count("over shm"), 2);
 }

@@ -60,7 +60,7 @@ JOB_TEST(stall, the_nearest_messages_are_picked_from_a_crowd, .actors = 3, WATCH
     if (me->index != 0)
         return;
     stall_on(leat_submit(me->loop, leat_prep_probe(&f, 1, 0x10, LEAT_EXACT)), "probe");
-    CHECK_EQ(log_count("50000 bytes from rank 2, tag 0x10: only the peer differs"), 1);
+    CHECK_EQ(log_count("135000 bytes from rank 2, tag 0x10: only the peer differs"), 1);
     CHECK_EQ(log_count("tag 0x11, and 1 more like it: only the tag differs"), 1);
     CHECK_EQ(log_count("tag 0xeeee: only the tag differs"), 1);
     CHECK_EQ(log_count("tag 0xff0: the peer and the tag differ"), 1);
@@ -114,6 +114,32 @@ static int receive_twice(leat_loop *loop, void *arg)
     (void)arg;
     CHECK_OK(leat_recv(loop, 0, 0x2a, NULL, 0));
     return (int)leat_recv(loop, 0, 0x2a, NULL, 0);
+}
+
+JOB_TEST(stall, a_mistyped_handler_is_named_in_a_stall_and_at_the_end, .actors = 2, WATCHED)
+{
+    leat_future f;
+
+    if (me->index == 1)
+        CHECK_OK(perform(me, leat_prep_message(&f, 0, 6, "x", 1)));
+    settle(me);
+    if (me->index == 0)
+        stall_on(
+            leat_submit(me->loop, leat_prep_promise(&f)),
+            "handler 6 is not set, so active messages for it, the first from rank 1, are waiting");
+    meet(me);
+    CHECK_OK(finalize(me));
+    CHECK(me->index == 1 || log_count("for it, the first from rank 1, are dropped") == 1);
+}
+
+JOB_TEST(stall, finalize_names_the_rank_that_it_waits_for, .actors = 2, WATCHED)
+{
+    connect_all(me);
+    if (me->index == 1) {
+        poll_until_logged(me, "rank 0: warning: leat_finalize has awaited this for 0.02 s:", 1);
+        poll_until_logged(me, "from rank 1", 1);
+    }
+    CHECK_OK(finalize(me));
 }
 
 JOB_TEST(stall, a_coroutine_warns_once_for_each_stall, .actors = 1, WATCHED)
