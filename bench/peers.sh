@@ -65,7 +65,10 @@ build_peers() {
 # one, so that all have the same TCP settings and no firewall rules.
 isolate_network() {
     # shellcheck disable=SC2016 # for the inner shell
-    local enter=(--net sh -c 'PATH=$PATH:/sbin ip link set lo up && exec "$@"' sh)
+    local up='PATH=$PATH:/sbin ip link set lo up'
+    # Leat picks reno on loopback, where it is the fastest. This gives the peers the same.
+    local reno='{ echo reno >/proc/sys/net/ipv4/tcp_congestion_control || :; } 2>/dev/null'
+    local enter=(--net sh -c "$up && $reno && exec \"\$@\"" sh)
     isolate=(unshare "${enter[@]}")
     ((EUID == 0)) || isolate=(unshare --map-current-user --keep-caps "${enter[@]}")
     if ! "${isolate[@]}" true 2>/dev/null; then
