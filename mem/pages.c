@@ -8,10 +8,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1 */
-#endif
-
 enum { MAX_NODES = 1024, WORD_BITS = 8 * sizeof(unsigned long) };
 
 void pages_keep_near(void *base, size_t size)

@@ -9,10 +9,10 @@
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_READ 22
 #define MADV_POPULATE_WRITE 23
-/* Fills each whole 2 MiB with a huge page now. Most systems give shared memory none in any other
- * way. */
-void pages_make_huge(void *base, size_t size);
+#endif
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
 #endif
 
 enum { HUGE_PAGE = 2 * 1024 * 1024 };

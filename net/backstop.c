@@ -34,6 +34,7 @@ static bool may_read(struct transfer *fetch)
 
     if (!fetch->answers && !fetch->endpoint->status)
         fetch->answers = atomic_compare_exchange_strong(word_of(fetch), &number, 0);
+    fetch->endpoint->has_overtaken |= fetch->answers;
     return fetch->answers;
 }
 

@@ -14,8 +14,11 @@ static int64_t most(int64_t a, int64_t b)
 void budget_init(struct budget *budget, uint64_t limit, uint64_t peers)
 {
     int64_t share = least((int64_t)(limit / 2 / peers), CREDIT_WINDOW);
+    int64_t common = (int64_t)limit - share * (int64_t)peers;
 
-    *budget = (struct budget){.share = share, .common = (int64_t)limit - share * (int64_t)peers};
+    *budget = (struct budget){.share = share,
+                              .common = common,
+                              .plenty = most(common / 2, 12 * (int64_t)CREDIT_WIDENING)};
 }
 
 /* Smaller grants are not worth a frame. */
@@ -32,7 +35,7 @@ static int64_t room_for(const struct account *account, const struct budget *budg
 
 int64_t account_top_up(struct account *account, struct budget *budget, int64_t minimum)
 {
-    int64_t grant = 
+    int64_t grant =
         least(CREDIT_WINDOW + account->widening - account->granted, room_for(account, budget));
 
     if (!account_is_low(account) || grant < least_grant(budget))
@@ -45,10 +48,10 @@ int64_t account_top_up(struct account *account, struct budget *budget, int64_t m
     return grant;
 }
 
-/* Only from plenty, so that most of what can be lent is left for ordinary windows. */
+/* Only from plenty, so that half of what can be lent is left for ordinary windows. */
 void account_widen(struct account *account, const struct budget *budget)
 {
-    if (budget->common >= 12 * (int64_t)CREDIT_WIDENING)
+    if (budget->common >= budget->plenty)
         account->widening = CREDIT_WIDENING;
 }
 

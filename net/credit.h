@@ -19,6 +19,7 @@ enum {
 struct budget {
     int64_t share;
     int64_t common; /* still to lend; below zero after overdrafts */
+    int64_t plenty; /* no window widens while there is less than this to lend */
     bool warned;
 };
 

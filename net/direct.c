@@ -132,11 +132,10 @@ bool direct_maps(struct endpoint *endpoint, struct place remote, size_t length)
     return is_open(endpoint) && link->ops->view && link->ops->view(link, remote, length);
 }
 
-bool direct_reaches(struct endpoint *endpoint, struct place remote, size_t length)
+bool direct_reads(struct endpoint *endpoint, struct place remote)
 {
     struct link *link = endpoint->link;
 
-    return direct_maps(endpoint, remote, length) ||
-           (is_open(endpoint) && link->ops->copy &&
-            link->ops->copy(link, FROM_PEER, remote.address, NULL, 0));
+    return is_open(endpoint) && link->ops->copy &&
+           link->ops->copy(link, FROM_PEER, remote.address, NULL, 0);
 }

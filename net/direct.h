@@ -36,10 +36,10 @@ static inline unsigned right_for(enum direction direction)
     return direction == FROM_PEER ? LEAT_REMOTE_READ : LEAT_REMOTE_WRITE;
 }
 
-/* Whether a copy is likely to work. */
-bool direct_reaches(struct endpoint *endpoint, struct place remote, size_t length);
-/* Whether it would be by a mapping. */
+/* Whether a copy would be by a mapping. */
 bool direct_maps(struct endpoint *endpoint, struct place remote, size_t length);
+/* Whether one is likely to work without. */
+bool direct_reads(struct endpoint *endpoint, struct place remote);
 
 /* Enters, copies a part of a message, and leaves. */
 bool direct_copy_message(struct endpoint *endpoint, enum direction direction, struct place remote,

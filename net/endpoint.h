@@ -33,7 +33,8 @@ struct endpoint {
     bool said_dry;
     size_t requests[LANES]; /* posted receives and probes that name this peer */
     struct list starved;
-    uint32_t data_frames;   /* how many have come */
+    uint32_t data_frames;   /* how many have been delivered */
+    bool has_overtaken;     /* a backstop has, so data may come for a transfer that is over */
     struct access_body put; /* what is left of the put that the peer has open */
     uint64_t put_number;    /* 0 if there is none, or it has been refused */
     bool aborted[LANES];

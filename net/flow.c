@@ -24,7 +24,7 @@ static void warn_if_full(struct endpoint *endpoint, const struct account *accoun
     log_write(
         &endpoint->net->station.loop->log, LOG_WARN,
         "messages that no receive or handler has taken, lately from %s, have filled %s, so further "
-        "sends %s; post receives sooner or raise the setting",
+        "sends %s; post receives or set handlers sooner, or raise the setting",
         peer_name(endpoint->peer).text, setting, consequence);
 }
 
@@ -57,16 +57,7 @@ static int64_t top_up_active(struct endpoint *endpoint)
 
     if (!account_is_low(account) && !account->borrowed)
         return 0;
-
-    int64_t grant = account_top_up(account, budget, stuck ? MESSAGE_COST : 0);
-    if (!budget->warned && account_is_full(account, budget)) {
-        budget->warned = true;
-        log_write(&endpoint->net->station.loop->log, LOG_WARN,
-                  "active messages, lately from %s, have filled LEAT_ANNOUNCE_LIMIT, so further "
-                  "ones wait at their sender; set handlers sooner or raise the setting",
-                  peer_name(endpoint->peer).text);
-    }
-    return grant;
+    return account_top_up(account, budget, stuck ? MESSAGE_COST : 0);
 }
 
 void flow_review(struct endpoint *endpoint)
@@ -103,6 +94,8 @@ void flow_review(struct endpoint *endpoint)
                  "stay pending until they are received");
     warn_if_full(endpoint, &endpoint->announce, &net->announce_budget, "LEAT_ANNOUNCE_LIMIT",
                  "wait at their sender");
+    warn_if_full(endpoint, &endpoint->active, &net->active_budget, "LEAT_ANNOUNCE_LIMIT",
+                 "of active messages wait at their sender");
 }
 
 void flow_review_starved(struct net *net)

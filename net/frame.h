@@ -55,7 +55,7 @@ struct frame {
         struct {
             uint8_t type;
             uint8_t lane;
-            uint16_t ticket; /* of an announcement */
+            uint16_t ticket; /* of an announcement; in data, 1 if a backstop may overtake it */
             uint32_t length; /* of the body */
         };
         uint64_t head; /* those four, to be copied as one */

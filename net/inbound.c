@@ -29,7 +29,7 @@ static NOINLINE bool dispatch(struct endpoint *endpoint, struct frame frame, con
     case FRAME_RELEASE:
         return supply_on_release(endpoint, frame.word, fields.release.position);
     case FRAME_DATA:
-        return intake_on_data(endpoint, frame.word, body, frame.length);
+        return intake_on_data(endpoint, frame, body);
     case FRAME_DONE:
         return transfer_on_done(endpoint, frame.word, (int)fields.done.status);
     case FRAME_GET:

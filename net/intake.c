@@ -152,21 +152,23 @@ void *intake_landing(const struct endpoint *endpoint, uint64_t number, size_t le
 
 void intake_landed(struct transfer *transfer, size_t length)
 {
+    net_count(transfer->endpoint->net, COUNTER_NET_BYTES_STREAMED,
+              min_size(length, transfer->length - transfer->tail - transfer->moved));
     transfer->moved += length;
-    net_count(transfer->endpoint->net, COUNTER_NET_BYTES_STREAMED, length);
-    transfer->endpoint->data_frames++;
     if (transfer->moved + transfer->tail >= transfer->length) {
         transfer->answers |= transfer->is_put;
         transfer_end(transfer, 0);
     }
 }
 
-bool intake_on_data(struct endpoint *endpoint, uint64_t number, const void *bytes, size_t length)
+bool intake_on_data(struct endpoint *endpoint, struct frame frame, const void *bytes)
 {
-    struct transfer *transfer = find_filling(endpoint, number, length);
+    size_t length = frame.length;
+    struct transfer *transfer = find_filling(endpoint, frame.word, length);
 
+    endpoint->data_frames++;
     if (!transfer)
-        return endpoint->link->direct && !transfer_find(endpoint, number);
+        return frame.ticket && endpoint->has_overtaken && !transfer_find(endpoint, frame.word);
     if (unlikely(transfer->grow) && !transfer->grow(transfer, transfer->moved + length))
         return false;
     intake_store(transfer, bytes, length);

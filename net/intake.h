@@ -20,7 +20,7 @@ void *intake_landing(const struct endpoint *endpoint, uint64_t number, size_t le
 void intake_landed(struct transfer *transfer, size_t length);
 
 /* These return false if the peer broke the protocol. */
-bool intake_on_data(struct endpoint *endpoint, uint64_t number, const void *bytes, size_t length);
+bool intake_on_data(struct endpoint *endpoint, struct frame frame, const void *bytes);
 bool intake_on_piece(struct endpoint *endpoint, uint64_t number, const struct piece_body *piece);
 
 #endif

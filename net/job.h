@@ -6,7 +6,7 @@
 #include "runtime/inbox.h"
 #include "runtime/peer.h"
 
-enum { WIRE_VERSION = 1, MAX_CONTACT_LENGTH = 4096 };
+enum { WIRE_VERSION = 2, MAX_CONTACT_LENGTH = 4096 };
 
 /* Who a rank is. */
 struct identity {

@@ -231,19 +231,28 @@ static size_t fetch_shared(struct transfer *fetch)
     return length;
 }
 
-static void invite_help(struct transfer *fetch)
+/* False, with no effect, if the sender's help would not pay, or it could not map the buffer. */
+static bool invite_help(struct transfer *fetch)
 {
-    fetch->message.chunk = min_size(fetch->message.chunk, round_up(fetch->length / 2, CACHE_LINE));
-    struct help_body help = {
-        memory_place(fetch->endpoint->net->station.memory, fetch->buffer.base, fetch->length),
-        fetch->length, fetch->message.chunk};
+    const struct station *station = &fetch->endpoint->net->station;
 
+    if (fetch->length < WORTH_SHARING && fetch->length <= fetch->message.chunk)
+        return false;
+
+    struct help_body help = {
+        memory_place(station->memory, fetch->buffer.base, fetch->length), fetch->length,
+        min_size(fetch->message.chunk, round_up(fetch->length / 2, CACHE_LINE))};
+    if (help.place.offset == OUTSIDE_ARENA &&
+        peer_rank(fetch->endpoint->peer) != station->job->rank)
+        return false;
+    fetch->message.chunk = help.chunk;
     fetch->message.failed = false;
     fetch->message.idle_steps = 0;
     outbox_send(fetch->endpoint,
                 (struct frame){.type = FRAME_HELP, .length = sizeof help, .word = fetch->partner},
                 &help);
     transfer_copy(fetch, fetch_shared);
+    return true;
 }
 
 void rendezvous_fetch(struct endpoint *endpoint, struct future *future,
@@ -278,12 +287,11 @@ void rendezvous_fetch(struct endpoint *endpoint, struct future *future,
 
     bool may_help = settings->sender_help && announcement->ticket != NO_TICKET &&
                     endpoint->peer != station->peer;
-    if (!direct_reaches(endpoint, grant->place, fetch->length))
+    bool mapped = direct_maps(endpoint, grant->place, fetch->length);
+    if (!mapped && !direct_reads(endpoint, grant->place))
         intake_pull(fetch, BY_FRAMES);
-    else if (may_help && !direct_maps(endpoint, grant->place, fetch->length))
+    else if (!mapped && may_help)
         backstop_pull(fetch);
-    else if (may_help && (fetch->length >= WORTH_SHARING || fetch->length > fetch->message.chunk))
-        invite_help(fetch);
-    else
+    else if (!may_help || !invite_help(fetch))
         transfer_copy(fetch, fetch_alone);
 }

@@ -135,7 +135,7 @@ static size_t lend(struct transfer *transfer, struct frame frame)
 
 size_t supply_frame(struct transfer *transfer, enum frame_type type, uint64_t word)
 {
-    struct frame frame = {.type = (uint8_t)type, .word = word};
+    struct frame frame = {.type = (uint8_t)type, .ticket = transfer->has_backstop, .word = word};
 
     if (buffer_is_simple(&transfer->buffer))
         return lend(transfer, frame);

@@ -44,10 +44,10 @@ struct link {
     /* Optional. A link that sends through a ring may show it, and short frames are then written to
      * it directly. */
     struct ring_end *ring;
-    bool direct;    /* whether to use `view`, `copy` and tickets */
-    bool tentative; /* the peer may not learn of it unless this loop goes on polling */
-    bool holding;   /* frames that it has taken need this loop to be polled before they leave */
-    bool batching;  /* `push` will follow soon, so short frames may wait for it */
+    bool direct;     /* whether to use `view`, `copy` and tickets */
+    bool tentative;  /* the peer may not learn of it unless this loop goes on polling */
+    bool holding;    /* frames that it has taken need this loop to be polled before they leave */
+    bool batching;   /* `push` will follow soon, so short frames may wait for it */
     bool long_eager; /* it carries eager frames of up to FRAME_MAX_EAGER */
     uint32_t stream_length; /* the longest body of a stream's frame, if not FRAME_MAX_BODY */
     void *tsan_word; /* one address for both ends, as the same memory at two is not to TSan */

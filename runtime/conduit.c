@@ -167,9 +167,10 @@ static const struct source_ops conduits_ops = {
 
 static struct conduits *conduits_of(leat_loop *loop)
 {
-    for (struct source *source = loop->sources; source; source = source->next)
-        if (source->ops == &conduits_ops)
-            return CONTAINER_OF(source, struct conduits, source);
+    struct source *source = source_find(loop, &conduits_ops);
+
+    if (source)
+        return CONTAINER_OF(source, struct conduits, source);
 
     struct conduits *set = malloc(sizeof *set);
     if (set) {

@@ -50,7 +50,7 @@ const struct setting setting_table[] = {
      "The most that each pool keeps in wholly free segments, over all classes."},
     {"LEAT_HEAP_NEVER_FREE", SETTING_SWITCH, FIELD(heap_never_free), "off", NULL, NULL, NULL,
      "Whether pools keep every segment until finalize, whatever the reserve and the idle limit."},
-    {"LEAT_HEAP_HUGE_LIMIT", SETTING_SIZE, FIELD(heap_huge_limit), "256M", "0", "1T", NULL,
+    {"LEAT_HEAP_HUGE_LIMIT", SETTING_SIZE, FIELD(heap_huge_limit), "64M", "0", "1T", NULL,
      "The longest block that leat_alloc fills with huge pages at once, if it is new and has 2M or "
      "more. Others take memory only as they are touched."},
     {"LEAT_RCACHE", SETTING_CHOICE, FIELD(rcache), "watched", NULL, NULL, "watched,manual,off",
@@ -71,8 +71,8 @@ const struct setting setting_table[] = {
     {"LEAT_FIXED_IO_MIN", SETTING_SIZE, FIELD(fixed_io_min), "256K", "1", "1G", NULL,
      "The shortest read or write that counts as long."},
     {"LEAT_EAGER_LIMIT", SETTING_SIZE, FIELD(eager_limit), "128K", "0", "128K", NULL,
-     "The longest message that is sent without waiting for its receive. Only contiguous host memory "
-     "over TCP goes beyond 32K."},
+     "The longest message that is sent without waiting for its receive. Only contiguous host "
+     "memory over TCP goes beyond 32K."},
     {"LEAT_POOL_EAGER_LIMIT", SETTING_SIZE, FIELD(pool_eager_limit), "8K", "0", "32K", NULL,
      "The same, if lower, for a message in pool memory that the receiver can copy directly."},
     {"LEAT_UNEXPECTED_LIMIT", SETTING_SIZE, FIELD(unexpected_limit), "64M", "0", "1T", NULL,
@@ -87,7 +87,8 @@ const struct setting setting_table[] = {
     {"LEAT_COPY_CHUNK", SETTING_SIZE, FIELD(copy_chunk), "128K", "4K", "1G", NULL,
      "How much of a long transfer is copied in one round of the loop."},
     {"LEAT_SENDER_HELP", SETTING_SWITCH, FIELD(sender_help), "on", NULL, NULL, NULL,
-     "Whether a sender that is polling copies chunks of its own long messages."},
+     "Whether a sender that is polling copies chunks of its own long messages. Outside pool "
+     "memory, the receiver's value decides."},
     {"LEAT_SINGLE_COPY_BLOCK", SETTING_SIZE, FIELD(single_copy_block), "64", "0", "1G", NULL,
      "The shortest blocks of a layout that a receiver on this host copies from where they lie. The "
      "sender packs shorter ones."},

@@ -40,6 +40,15 @@ void source_add(leat_loop *loop, struct source *source, const struct source_ops 
     chain_alert_sources(loop);
 }
 
+struct source *source_find(const leat_loop *loop, const struct source_ops *ops)
+{
+    struct source *source = loop->sources;
+
+    while (source && source->ops != ops)
+        source = source->next;
+    return source;
+}
+
 void source_remove(leat_loop *loop, struct source *source)
 {
     struct source **link = &loop->sources;

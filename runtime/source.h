@@ -31,6 +31,9 @@ struct source {
 
 void source_add(leat_loop *loop, struct source *source, const struct source_ops *ops);
 
+/* The loop's first source of that kind, or NULL. */
+struct source *source_find(const leat_loop *loop, const struct source_ops *ops);
+
 /* A source that is removed during a round may be polled once more in that round. */
 void source_remove(leat_loop *loop, struct source *source);
 

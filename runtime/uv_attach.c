@@ -124,15 +124,6 @@ static const struct source_ops attachment_ops = {
     .destroy = close_handles,
 };
 
-static struct source *attachment_of(const leat_loop *loop)
-{
-    struct source *source = loop->sources;
-
-    while (source && source->ops != &attachment_ops)
-        source = source->next;
-    return source;
-}
-
 int leat_uv_attach(leat_loop *loop, uv_loop_t *uv)
 {
     int status = loop_check_holder(loop, "leat_uv_attach");
@@ -141,7 +132,7 @@ int leat_uv_attach(leat_loop *loop, uv_loop_t *uv)
         return status;
     if (!uv)
         return error_set(-EINVAL, "leat_uv_attach: the libuv loop is NULL");
-    if (attachment_of(loop))
+    if (source_find(loop, &attachment_ops))
         return error_set(-EALREADY, "leat_uv_attach: the loop is attached already");
 
     struct attachment *attachment = calloc(1, sizeof *attachment);
@@ -168,7 +159,7 @@ int leat_uv_detach(leat_loop *loop)
     if (status < 0)
         return status;
 
-    struct source *source = attachment_of(loop);
+    struct source *source = source_find(loop, &attachment_ops);
     if (!source)
         return error_set(-EINVAL, "leat_uv_detach: the loop is not attached");
     source_remove(loop, source);

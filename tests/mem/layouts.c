@@ -153,6 +153,33 @@ Test(layouts, two_copies_in_one_sweep_do_what_each_does_alone)
     }
 }
 
+/* Blocks of each size that has a loop of its own, and of one that has not. */
+Test(layouts, twins_packed_from_their_ends_come_out_in_order)
+{
+    enum { ROWS = 5000, STRIDE = 80 };
+    static const size_t blocks[] = {4, 8, 16, 24};
+    static char field[ROWS * STRIDE], packed[2][ROWS * 24], expected[2][ROWS * 24];
+
+    seed = first_seed();
+    for (size_t i = 0; i < sizeof field; i++)
+        field[i] = (char)random_next(&seed);
+    for (size_t round = 0; round < 200; round++) {
+        size_t block = blocks[round % COUNT_OF(blocks)], start = pick(ROWS * block / 4);
+        const leat_layout column = {
+            .block = block, .dims = 2, .counts = {50, ROWS / 50}, .strides = {STRIDE, 50 * STRIDE}};
+        struct stretch twins[2];
+
+        for (size_t i = 0; i < 2; i++) {
+            twins[i] = (struct stretch){
+                {.base = packed[i]}, {field + 40 * i, &column, start}, pick(ROWS * block - start)};
+            for (size_t at = start; at < start + twins[i].length; at++)
+                expected[i][at - start] = field[40 * i + at / block * STRIDE + at % block];
+        }
+        layout_pack_twins(twins);
+        cr_assert(!memcmp(packed, expected, sizeof packed), "round %zu", round);
+    }
+}
+
 Test(layouts, twins_have_one_sparse_shape_and_lie_within_a_stride)
 {
     static char grid[256];

@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "mem/arena.h"
+#include "mem/pages.h"
 #include "mem/shared_file.h"
+#include "runtime/descriptor.h"
 #include "tests/mem/mappings.h"
 #include "tests/runtime/fixture.h"
 
@@ -95,6 +97,30 @@ WorldTest(huge_pages, are_asked_for_where_a_whole_one_fits)
     require(read_mappings(large).huge_advised);
     require(read_mappings(odd).huge_advised && read_mappings(odd + 4 * MIB - 1).huge_advised);
     require(!read_mappings(odd + 4 * MIB).huge_advised);
+}
+
+static bool shared_memory_collapses(void)
+{
+    int fd = shared_file_create("probe", 2 * MIB);
+    char *page = shared_file_map(fd, 0, 2 * MIB);
+
+    *page = 1;
+    bool collapses = madvise(page, 2 * MIB, MADV_COLLAPSE) == 0;
+    munmap(page, 2 * MIB);
+    descriptor_close(fd);
+    return collapses;
+}
+
+WorldTest(huge_pages, fill_a_new_long_block_up_to_the_limit, .setting = "LEAT_HEAP_HUGE_LIMIT=6M")
+{
+    if (!shared_memory_collapses())
+        cr_skip_test("this kernel does not collapse shared memory, or no huge page is free");
+
+    char *within = leat_alloc(loop, 5 * MIB, LEAT_HOST);
+    within[0] = within[2 * MIB] = 1;
+    require_eq(read_mappings(within).huge, 4 * MIB);
+    require_eq(read_mappings(leat_alloc(loop, 6 * MIB + 1, LEAT_HOST)).resident, 0);
+    require_eq(read_mappings(leat_alloc(loop, 2 * MIB - 1, LEAT_HOST)).resident, 0);
 }
 
 /* A file of a private tmpfs that gives huge pages on request, whatever the machine's setting. */

@@ -122,6 +122,33 @@ WorldTest(reserve, nothing_is_made_for_a_class_before_it_is_used)
     require_eq(burst(1, 100 * KIB), 1);
 }
 
+WorldTest(best_fit, a_size_that_has_borrowed_a_longer_block_returns_to_a_shorter_one)
+{
+    void *longer = alloc(12 * MIB), *shorter = alloc(5 * MIB);
+
+    leat_free(longer);
+    for (int round = 0; round < 3; round++) {
+        require(alloc(5 * MIB) == longer);
+        leat_free(longer);
+    }
+    leat_free(shorter);
+    require(alloc(5 * MIB) == shorter);
+}
+
+WorldTest(best_fit, a_size_that_fits_the_class_below_lends_it_to_none_that_does_not)
+{
+    for (size_t block = 1024; block <= 4 * MIB; block *= 2) {
+        leat_free(alloc(block - block / 8));
+        for (size_t size = block - 1; size <= block + 1; size++) {
+            for (int round = 0; round < 2; round++) {
+                void *data = alloc(size);
+                require(segment_of(data)->block_size >= size);
+                leat_free(data);
+            }
+        }
+    }
+}
+
 WorldTest(reserve, bounds_what_each_class_keeps_after_a_burst,
           .setting = "LEAT_HEAP_RESERVE_SEGMENTS=3")
 {

@@ -7,9 +7,10 @@
 enum home { HEAP, POOL, HOMES };
 enum { BLANK = 0xa5 };
 
-/* Lengths that go inline, eagerly, by a rendezvous of one chunk, and by one of many. */
-enum { TINY = 24, MEDIUM = 3000, LONG = 50000, HUGE = 1100000 };
-static const size_t protocol_lengths[] = {TINY, MEDIUM, LONG, HUGE};
+/* Lengths that go inline; eagerly; eagerly over TCP, and elsewhere by a rendezvous of one chunk; by
+ * a rendezvous everywhere; and by one of many chunks. */
+enum { TINY = 24, MEDIUM = 3000, WIDE = 50000, LONG = 135000, HUGE = 1100000 };
+static const size_t protocol_lengths[] = {TINY, MEDIUM, WIDE, LONG, HUGE};
 
 /* Zeroed, and valid until after finalize, so that a future in it may be left pending. */
 void *borrow(struct actor *me, size_t size);

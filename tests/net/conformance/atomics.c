@@ -170,8 +170,8 @@ CONFORMANCE(atomics, from_all_at_once_are_each_applied_exactly_once, .actors = 3
     hold_contest(me, 2, false);
 }
 
-JOB_TEST(atomics, stay_atomic_when_every_transport_hits_one_word, .actors = 4, .loops = 2,
-         .bare = true)
+JOB_TEST(atomics, stay_atomic_when_loops_mappings_rings_and_tcp_hit_one_word, .actors = 4,
+         .loops = 2, .bare = true)
 {
     static const char *const settings[][3] = {{"LEAT_TRANSPORTS=shm,tcp"},
                                               {"LEAT_TRANSPORTS=shm,tcp"},
@@ -188,6 +188,30 @@ JOB_TEST(atomics, stay_atomic_when_every_transport_hits_one_word, .actors = 4, .
     CHECK_EQ(counter(me, "net.bytes_streamed") / answers, by_frames[me->index]);
     CHECK(me->index != 3 || counter(me, "tcp.writes") > 0);
     CHECK(me->index != 2 || counter(me, "tcp.bytes_sent_copied") < answers);
+}
+
+static const char *widen(const char *setting)
+{
+    if (strstr(setting, "LEAT_TRANSPORTS="))
+        return "LEAT_TRANSPORTS=shm,verbs,tcp";
+    return strstr(setting, "LEAT_SHM_DIRECT=") ? "LEAT_SHM_DIRECT=all" : setting;
+}
+
+/* The last actor alone is held to the variant's transport. */
+CONFORMANCE(atomics, stay_atomic_beside_a_peer_that_maps_the_word, .actors = 3, .loops = 2,
+            .needs = FORKED, .bare = true)
+{
+    const char *widened[2 * MAX_SETTINGS] = {0};
+    const int batches = 40;
+
+    for (size_t i = 0; me->config.settings[i]; i++)
+        widened[i] = widen(me->config.settings[i]);
+    if (me->index < 2)
+        me->config.settings = widened;
+    join(me);
+    hold_contest(me, batches, true);
+    if (me->index == USER) /* only those on the heap went by frames */
+        CHECK_EQ(counter(me, "net.bytes_streamed") / ((uint64_t)batches * BATCH * WORD), 1);
 }
 
 CONFORMANCE(atomics, racing_a_deregistration_are_applied_if_and_only_if_they_succeed, .actors = 2)

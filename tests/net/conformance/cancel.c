@@ -160,7 +160,7 @@ CONFORMANCE(timeout, a_send_that_nobody_receives_ends_and_is_forgotten, .actors 
 /* With more of them than tickets, and more than a tiny budget lets be announced. */
 CONFORMANCE(cancel, withdrawing_every_other_send_leaves_the_rest_in_order, .actors = 2)
 {
-    enum { COUNT = 400, EACH = 33000 };
+    enum { COUNT = 400, EACH = LONG };
     leat_future *futures = borrow(me, COUNT * sizeof *futures);
     char *data = fill(buffer_in(me, POOL, EACH), EACH, (uint64_t)me->index);
 

@@ -1,5 +1,5 @@
 /* A group of receives and sends that is prepared once and submitted again and again. */
-#include "tests/support/buffers.h"
+#include "tests/net/conformance/shapes.h"
 
 enum { FACES = 6, MEMBERS = 2 * FACES, WARM_STEPS = 4, STEPS = 40 };
 
@@ -76,6 +76,53 @@ CONFORMANCE(exchanges, each_step_brings_new_bytes_with_no_new_segment_or_connect
         CHECK_LE(counter(me, "pool.segments_created") - segments, detours(me) > before ? 2 : 0);
         CHECK_EQ(counter(me, "net.peers"), peers);
     }
+}
+
+static void step_shapes(struct actor *me, leat_future *group, const struct shape *shapes,
+                        size_t length, uint64_t seed)
+{
+    for (int face = 0; face < FACES; face++)
+        shape_fill(&shapes[FACES + face], length, seed + face);
+    meet_idle(me);
+    leat_submit(me->loop, group);
+    meet_idle(me);
+    CHECK_OK(leat_await(group));
+    for (int face = 0; face < FACES; face++)
+        CHECK(shape_holds(&shapes[face], length, seed + face));
+    meet(me);
+}
+
+/* A face of each form goes into one of the next. How many pieces are on their way at once varies,
+ * so the pool may still reach a new peak; set-up that was repeated would show in every step. */
+CONFORMANCE(exchanges, with_layouts_make_no_segment_or_registration_in_most_steps, .actors = 2,
+            .needs = APART | ROOMY)
+{
+    enum { MEASURED = 12 };
+    leat_future group, messages[MEMBERS], *members[MEMBERS];
+    struct shape shapes[MEMBERS];
+    int busy_steps = 0;
+
+    for (int i = 0; i < MEMBERS; i++) {
+        const struct shape *shape = &shapes[i];
+        uint64_t tag = (uint64_t)i % FACES;
+        shapes[i] = shape_create(me, (i + (i < FACES)) % FORMS, POOL, WIDE);
+        if (i < FACES)
+            leat_prep_recv(&messages[i], me->other, tag, LEAT_EXACT, shape->base, WIDE);
+        else
+            leat_prep_send(&messages[i], me->other, tag, shape->base, WIDE);
+        members[i] = shaped(&messages[i], shape);
+    }
+    leat_prep_all(&group, members, MEMBERS);
+    connect_all(me);
+    for (int step = -WARM_STEPS; step < MEASURED; step++) {
+        uint64_t made = counter(me, "pool.segments_created") + counter(me, "rcache.misses");
+        step_shapes(me, &group, shapes, WIDE, (uint64_t)(step + WARM_STEPS) * FACES);
+        busy_steps +=
+            step >= 0 && counter(me, "pool.segments_created") + counter(me, "rcache.misses") > made;
+    }
+    CHECK_LE(busy_steps, MEASURED / 4);
+    for (int i = 0; i < MEMBERS; i++)
+        shape_destroy(&shapes[i]);
 }
 
 #define OVER_RINGS .actors = 2, .settings = {"LEAT_TRANSPORTS=shm"}

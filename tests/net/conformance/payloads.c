@@ -80,7 +80,7 @@ CONFORMANCE(payloads, lengths_around_each_threshold_arrive_between_heap_and_pool
     }
 }
 
-CONFORMANCE(payloads, the_highest_eager_limit_works, .actors = 2,
+CONFORMANCE(payloads, the_longest_frames_of_a_ring_fit_the_smallest, .actors = 2,
             .settings = {"LEAT_EAGER_LIMIT=32K", "LEAT_POOL_EAGER_LIMIT=32K",
                          "LEAT_SHM_RING_SIZE=128K"})
 {

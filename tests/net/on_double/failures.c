@@ -24,7 +24,7 @@ DOUBLE_TEST(failure, of_a_stale_key_ends_one_future_among_many, IN_BOTH, .actors
     }
     connect_all(me);
     CHECK_EQ(counter(me, "net.peers_lost"), 0);
-    CHECK_EQ(log_count("rank 1 refused a get of 50000 bytes at address"), 1);
+    CHECK_EQ(log_count("rank 1 refused a get of 135000 bytes at address"), 1);
     if (me->index == 0)
         CHECK_GE(counter(me, "verbs.reposts"), 1);
 }

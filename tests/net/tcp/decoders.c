@@ -152,13 +152,13 @@ static const struct frame frames[] = {
     {.type = FRAME_GOODBYE, .word = 1},
     {.type = FRAME_DATA, .length = 2 * FRAME_MAX_BODY + 1, .word = 2},
     {.type = FRAME_EAGER, .word = 3},
-    {.type = FRAME_EAGER, .length = FRAME_MAX_BODY, .word = 4},
+    {.type = FRAME_EAGER, .length = FRAME_MAX_EAGER, .word = 4},
     {.type = FRAME_PUT_DATA, .length = 1, .word = 5},
     {.type = FRAME_GOODBYE, .word = 6},
 };
 enum { FRAMES = sizeof frames / sizeof *frames };
 
-static char wire[4 * FRAME_MAX_BODY];
+static char wire[3 * FRAME_MAX_BODY + FRAME_MAX_EAGER];
 static size_t bodies[FRAMES]; /* where each starts on the wire */
 
 static size_t lay_out_wire(uint64_t *random)
@@ -187,7 +187,8 @@ static bool splits_rightly(size_t length, size_t longest_cut, uint64_t *random)
         while (splitter_next(&splitter, &input, end, &piece) == SPLIT_FRAGMENT) {
             if (frame == FRAMES || splitter.frame.head != frames[frame].head ||
                 splitter.frame.word != frame || piece.offset != offset ||
-                piece.length > FRAME_MAX_BODY || (!piece.length && frames[frame].length) ||
+                (frame_is_stream(splitter.frame) && piece.length > FRAME_MAX_BODY) ||
+                (!piece.length && frames[frame].length) ||
                 memcmp(piece.bytes, wire + bodies[frame] + offset, piece.length) != 0)
                 return false;
             offset = splitter.left ? offset + piece.length : 0;
@@ -211,8 +212,8 @@ Test(splitter, finds_the_same_frames_however_the_stream_is_cut)
 Test(splitter, only_a_stream_may_be_longer_than_a_frame)
 {
     for (unsigned type = 0; type <= UINT8_MAX; type++) {
-        struct frame head = {.type = (uint8_t)type,
-                             .length = type % 2 ? UINT32_MAX : FRAME_MAX_BODY + 1};
+        uint32_t longest = type == FRAME_EAGER ? FRAME_MAX_EAGER : FRAME_MAX_BODY;
+        struct frame head = {.type = (uint8_t)type, .length = type % 2 ? UINT32_MAX : longest + 1};
         const char *input = against_guard(&head, sizeof head);
         bool stream = type == FRAME_DATA || type == FRAME_PUT_DATA;
         if (splitter_next(&(struct splitter){0}, &input, input + sizeof head,

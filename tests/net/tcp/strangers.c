@@ -118,7 +118,7 @@ TCP_TEST(strangers, the_right_hello_is_welcomed_in_pieces_and_a_bad_frame_then_e
 {
     struct greeting hello = right_hello(me);
     struct frame good = {.type = FRAME_EAGER, .length = TINY, .word = 5};
-    struct frame bad = {.type = FRAME_EAGER, .length = FRAME_MAX_BODY + 1};
+    struct frame bad = {.type = FRAME_EAGER, .length = FRAME_MAX_EAGER + 1};
     char body[TINY];
     leat_future f;
 

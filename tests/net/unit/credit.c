@@ -42,6 +42,31 @@ static void flood(struct account *account)
         continue;
 }
 
+Test(credit, a_window_widens_only_from_plenty)
+{
+    for (int64_t limit = 8 << 20; limit <= 64 << 20; limit *= 8) {
+        open_accounts(limit);
+        account_widen(&accounts[0], &budget);
+        account_top_up(&accounts[0], &budget, 0);
+        cr_assert_eq(accounts[0].granted, CREDIT_WINDOW + (limit > 8 << 20) * CREDIT_WIDENING);
+    }
+}
+
+Test(credit, wide_windows_leave_half_of_a_large_budget_to_lend)
+{
+    budget_init(&budget, 1 << 30, 1000);
+
+    int64_t at_first = budget.common;
+
+    for (int peer = 0; peer < 1000; peer++) {
+        struct account account = {.granted = budget.share};
+        account_widen(&account, &budget);
+        account_top_up(&account, &budget, 0);
+    }
+    cr_assert_lt(budget.common, at_first / 2);
+    cr_assert_gt(budget.common, at_first / 2 - CREDIT_WIDENING);
+}
+
 Test(credit, what_is_granted_and_held_never_exceeds_the_budget)
 {
     static const int64_t limits[] = {0, 1, 1000, 4096, 100000, 3 << 20, 64 << 20};

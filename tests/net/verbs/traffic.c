@@ -145,7 +145,7 @@ JOB_TEST(keys, a_stale_one_ends_one_future_and_the_log_says_why, PAIR, .logged =
     }
     CHECK_OK(leat_await(&send));
     CHECK_GE(counter(me, "verbs.reposts"), COUNT - STALE - 1);
-    CHECK_EQ(log_count("rank 0 refused a get of 50000 bytes at address 0x"), 1);
+    CHECK_EQ(log_count("rank 0 refused a get of 135000 bytes at address 0x"), 1);
     CHECK_EQ(log_count("most likely been deregistered"), 1);
 }
 

@@ -17,6 +17,8 @@
     X(HELD, "frames held")                      \
     X(LENT, "frames lent")                      \
     X(LANDED, "pieces landed")                  \
+    X(LONG_EAGER, "long eager frames")          \
+    X(OVERTAKEN, "frames after an overtaking")  \
     X(VIEWS, "direct views")                    \
     X(COPIES, "direct copies")                  \
     X(EXPOSED, "buffers exposed")               \

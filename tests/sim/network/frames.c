@@ -2,6 +2,7 @@
  * link until they have been delivered. */
 #include <string.h>
 
+#include "net/endpoint.h"
 #include "tests/sim/network/wire.h"
 
 struct packet *packet_make(struct frame frame, const void *body, bool lent)
@@ -17,7 +18,14 @@ struct packet *packet_make(struct frame frame, const void *body, bool lent)
 
 void frames_note(const struct end *end, struct frame frame)
 {
+    const struct endpoint *receiver = end->other->link.endpoint;
+
     run_count(TALLY_FRAMES);
+    if (frame.type == FRAME_EAGER && frame.length > FRAME_MAX_BODY)
+        run_count(TALLY_LONG_EAGER);
+    if (frame.type == FRAME_DATA && frame.ticket && end->other->state == END_OPEN &&
+        receiver->has_overtaken)
+        run_count(TALLY_OVERTAKEN);
     run_hash(frame.head);
     run_hash(frame.word);
     TRACE("  frame from loop %d to %s: type %u, lane %u, word %#llx, %u bytes",

@@ -135,6 +135,7 @@ static int wire_connect(struct transport *transport, int peer, const struct addr
     end->state = END_OPEN;
     end->link.ops = transport->ops;
     end->link.tentative = is_tentative(port->fabric);
+    end->link.long_eager = port->fabric == FABRIC_STREAM;
     if (is_direct(port->fabric))
         direct_connect(end);
     if (end->other->port->closed)

@@ -75,7 +75,7 @@ static void choose_settings(void)
     settings[count++] = PICK_TEXT("LEAT_SPIN=0", "LEAT_SPIN=0", "LEAT_SPIN=10us");
     settings[count++] =
         PICK_TEXT("LEAT_EAGER_LIMIT=0", "LEAT_EAGER_LIMIT=100", "LEAT_EAGER_LIMIT=2K",
-                  "LEAT_EAGER_LIMIT=32K", "LEAT_EAGER_LIMIT=32K");
+                  "LEAT_EAGER_LIMIT=32K", "LEAT_EAGER_LIMIT=128K");
     settings[count++] = PICK_TEXT("LEAT_POOL_EAGER_LIMIT=0", "LEAT_POOL_EAGER_LIMIT=4K",
                                   "LEAT_POOL_EAGER_LIMIT=4K");
     settings[count++] = PICK_TEXT("LEAT_UNEXPECTED_LIMIT=0", "LEAT_UNEXPECTED_LIMIT=4K",
