@@ -123,8 +123,10 @@ static ALWAYS_INLINE void advance(struct cursor *cursor, size_t size, size_t cou
 /* Reaches no further than LOOK_AHEAD packed bytes. */
 static ALWAYS_INLINE size_t lead_of(struct run run, size_t size)
 {
-    return run.stride == (ptrdiff_t)size || size > CACHE_LINE ? LOOK_AHEAD / size
-                                                              : LOOK_AHEAD / CACHE_LINE;
+    bool by_size = run.stride == (ptrdiff_t)size || size > CACHE_LINE;
+
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a cursor never rests at a block's end. */
+    return by_size ? LOOK_AHEAD / size : LOOK_AHEAD / CACHE_LINE;
 }
 
 /* Unsigned, since a prefetch past the end of a row may point anywhere. */

@@ -164,14 +164,15 @@ static int accept_one(struct shm *shm)
         free(visitor);
         return socket;
     }
+    if (!shm_is_our_user(shm, socket, &visitor->pid)) {
+        descriptor_close(socket);
+        free(visitor);
+        return 0;
+    }
     visitor->shm = shm;
     visitor->socket = socket;
     visitor->watch.ready = on_visitor;
     list_append(&shm->visitors, &visitor->node);
-    if (!shm_is_our_user(shm, socket, &visitor->pid)) {
-        dismiss(visitor);
-        return 0;
-    }
     visitor->watched = watch_add(shm->loop, socket, &visitor->watch) == 0;
     timer_start(&shm->loop->timers, &visitor->timer, clock_after(HELLO_PATIENCE), on_visitor_timer);
     greet(visitor, false);
@@ -212,7 +213,8 @@ static void on_door(struct watch *watch)
 int shm_listen(struct shm *shm)
 {
     struct sockaddr_un name;
-    socklen_t length = shm_name_listener(&name, &shm->station->job->self.identity, shm->station->peer);
+    socklen_t length =
+        shm_name_listener(&name, &shm->station->job->self.identity, shm->station->peer);
 
     shm->short_since = 0;
     shm->user = geteuid();
