@@ -209,7 +209,11 @@ CONFORMANCE(atomics, stay_atomic_beside_a_peer_that_maps_the_word, .actors = 3, 
     if (me->index < 2)
         me->config.settings = widened;
     join(me);
+#ifdef UNDER_TSAN
+    hold_contest(me, batches, false); /* it allows no new thread after a fork */
+#else
     hold_contest(me, batches, true);
+#endif
     if (me->index == USER) /* only those on the heap went by frames */
         CHECK_EQ(counter(me, "net.bytes_streamed") / ((uint64_t)batches * BATCH * WORD), 1);
 }
