@@ -3,11 +3,7 @@
  * A slot is a pair of cache lines: the sequence word that publishes it, the frame's head, and a
  * short body, which most often ends within the first line. Longer bodies lie in order in the eager
  * buffer, where both sides work out the same positions. Neither side reads a line that the other
- * writes, but for the slots, until the ring seems full.
- *
- * A producer fences between publishing a frame and reading the doorbell flag, so that either it
- * sees the flag or the consumer sees the frame. In a burst it leaves that fence out, and says so
- * beforehand. A consumer that stops polling such a ring has to go on looking from time to time. */
+ * writes, but for the slots, until the ring seems full. */
 #ifndef LEAT_NET_RING_H
 #define LEAT_NET_RING_H
 
@@ -30,7 +26,6 @@ struct ring {
     alignas(2 * CACHE_LINE) _Atomic uint64_t consumed;   /* the slot position, then the buffer's */
     alignas(2 * CACHE_LINE) _Atomic uint32_t doorbell;   /* set by the consumer: ring for a frame */
     alignas(2 * CACHE_LINE) _Atomic uint32_t wants_room; /* set by the producer before it sleeps */
-    alignas(2 * CACHE_LINE) _Atomic uint32_t unfenced;   /* set by the producer during a burst */
     alignas(2 * CACHE_LINE) struct link_words words;     /* the producer's */
     alignas(2 * CACHE_LINE) char buffer[];
 };
@@ -81,22 +76,9 @@ static inline void ring_fetch_slot(const struct ring_end *end, uint32_t ahead)
         prefetch_for_write((const char *)slot + CACHE_LINE);
 }
 
-static inline bool ring_is_bursting(const struct ring_end *end)
-{
-    return end->burst & 1;
-}
-
-static inline void ring_end_burst(struct ring_end *end)
-{
-    if (unlikely(ring_is_bursting(end))) {
-        end->burst--;
-        store_release(&end->ring->unfenced, 0); /* pairs with ring_may_miss_doorbell */
-    }
-}
-
-/* Before each write. The second of a round begins a burst, in which the lines ahead are fetched
- * early. For a lone frame the consumer would then miss on the line that it looks at next. */
-static ALWAYS_INLINE void ring_look_ahead(struct ring_end *end, uint32_t round, size_t length)
+/* Publishing waits for the slot's line, so in a burst the lines ahead are fetched early. A lone
+ * frame does not do so: the consumer would then miss on the line that it looks at next. */
+static inline void ring_look_ahead(struct ring_end *end, uint32_t round, size_t length)
 {
     end->wide =
         length > CACHE_LINE - offsetof(struct ring_slot, body) && length <= FRAME_INLINE_BODY;
@@ -106,11 +88,14 @@ static ALWAYS_INLINE void ring_look_ahead(struct ring_end *end, uint32_t round, 
         for (uint32_t ahead = 1; ahead <= RING_AHEAD; ahead++)
             ring_fetch_slot(end, ahead);
         end->burst = round + 1;
-        store_then_fence(&end->ring->unfenced, 1); /* as ring_publish does with a frame */
     } else {
-        ring_end_burst(end);
         end->burst = round;
     }
+}
+
+static inline bool ring_is_bursting(const struct ring_end *end)
+{
+    return end->burst & 1;
 }
 
 /* Returns the slot, with the head in it. */
@@ -126,10 +111,7 @@ static inline struct ring_slot *ring_begin(struct ring_end *end, struct frame fr
 static inline void ring_publish(struct ring_end *end, struct ring_slot *slot)
 {
     /* Pairs with ring_slot_is_full, and with the fence of a consumer that sets the doorbell. */
-    if (ring_is_bursting(end))
-        store_release(&slot->sequence, ++end->slot);
-    else
-        store_then_fence(&slot->sequence, ++end->slot);
+    store_then_fence(&slot->sequence, ++end->slot);
 }
 
 static inline bool ring_has_free_slot(const struct ring_end *end)
@@ -151,13 +133,6 @@ static ALWAYS_INLINE void ring_write_short(struct ring_end *end, struct frame fr
 static inline bool ring_wants_doorbell(const struct ring_end *end)
 {
     return load_relaxed(&end->ring->doorbell);
-}
-
-/* For a consumer that has set the doorbell flag and fenced. After a false, every frame either shows
- * in ring_has_frame or is followed by the doorbell. */
-static inline bool ring_may_miss_doorbell(const struct ring_end *end)
-{
-    return load_acquire(&end->ring->unfenced);
 }
 
 static inline bool ring_slot_is_full(const struct ring_slot *slot, uint32_t position)

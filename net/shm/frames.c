@@ -3,10 +3,7 @@
  * Rings that were active lately are polled directly. To retire one, the consumer sets its doorbell
  * flag, fences, and looks once more. The producer stores a frame, fences, and reads the flag; if it
  * is set, it clears it and sets a bit on the consumer's board. To sleep is to retire every ring and
- * mark the board, and only a producer that finds that mark makes a system call.
- *
- * A producer in a burst does not fence (net/ring.h), so its frame and the flag may cross. A ring
- * that is retired then is doubted: a timer looks at it, ever more seldom, until the burst ends. */
+ * mark the board, and only a producer that finds that mark makes a system call. */
 #include <errno.h>
 #include <sys/socket.h>
 
@@ -15,12 +12,6 @@
 #include "runtime/sanitizer.h"
 
 enum { QUIET_POLLS_TO_RETIRE = 4096 };
-
-/* A store shows within microseconds, so the first look all but settles it. Nothing promises that,
- * and so the looks never end. */
-#define FIRST_REVIEW (200 * MICROSECOND)
-#define LONGEST_REVIEW (60 * SECOND)
-enum { REVIEW_BACKOFF = 32 };
 
 /* A full socket has wake-ups enough, and a closed one shows in its own way. */
 static void wake(struct shm_link *link, int socket)
@@ -119,79 +110,27 @@ void shm_refresh(struct link *base)
         left -= deliver(link, left);
 }
 
-static void stop_doubting(struct shm_link *link)
-{
-    list_remove(&link->doubted_node);
-    if (list_empty(&link->shm->doubted))
-        timer_stop(&link->shm->loop->timers, &link->shm->review);
-}
-
-void shm_ignore(struct shm_link *link)
-{
-    list_remove(&link->in_node);
-    stop_doubting(link);
-}
-
 void shm_heat(struct shm_link *link)
 {
     store_relaxed(&link->in.ring->doorbell, 0);
     link->quiet_polls = 0;
-    shm_ignore(link);
+    list_remove(&link->in_node);
     list_append(&link->shm->hot, &link->in_node);
-}
-
-static void on_review(struct timer *timer);
-
-/* Never puts off a review that is due sooner, or one busy ring could hide the others for ever. */
-static void review_within(struct shm *shm, int64_t delay)
-{
-    shm->review_after = delay < LONGEST_REVIEW ? delay : LONGEST_REVIEW;
-
-    int64_t deadline = clock_after(shm->review_after);
-    if (timer_running(&shm->review) && shm->review.deadline <= deadline)
-        return;
-    timer_stop(&shm->loop->timers, &shm->review);
-    timer_start(&shm->loop->timers, &shm->review, deadline, on_review);
-}
-
-static void on_review(struct timer *timer)
-{
-    struct shm *shm = CONTAINER_OF(timer, struct shm, review);
-
-    LIST_FOR_EACH (node, &shm->doubted) {
-        struct shm_link *link = CONTAINER_OF(node, struct shm_link, doubted_node);
-        bool in_doubt = ring_may_miss_doorbell(&link->in);
-        if (ring_has_frame(&link->in))
-            shm_heat(link);
-        else if (!in_doubt)
-            stop_doubting(link);
-    }
-    if (!list_empty(&shm->doubted))
-        review_within(shm, shm->review_after * REVIEW_BACKOFF);
 }
 
 /* False if a frame came meanwhile, in which case the ring stays hot. */
 static NOINLINE bool retire(struct shm_link *link)
 {
-    struct shm *shm = link->shm;
-
-    ring_end_burst(&link->out);
     store_relaxed(&link->in.ring->doorbell, link->bell + 1);
-    full_fence(); /* pairs with those in ring_publish and ring_look_ahead */
-
-    bool in_doubt = ring_may_miss_doorbell(&link->in);
+    full_fence(); /* pairs with the fence in ring_publish */
     if (ring_has_frame(&link->in)) {
         store_relaxed(&link->in.ring->doorbell, 0);
         link->quiet_polls = 0;
         return false;
     }
     list_remove(&link->in_node);
-    list_append(&shm->retired[link->bell], &link->in_node);
-    shm->loop->counters[COUNTER_SHM_RINGS_RETIRED]++;
-    if (in_doubt) {
-        list_append(&shm->doubted, &link->doubted_node);
-        review_within(shm, FIRST_REVIEW);
-    }
+    list_append(&link->shm->retired[link->bell], &link->in_node);
+    link->shm->loop->counters[COUNTER_SHM_RINGS_RETIRED]++;
     return true;
 }
 
@@ -232,7 +171,6 @@ static int shm_poll(struct source *source, int budget)
         if (!ring_has_frame(&link->in)) {
             if (unlikely(link->out.to_warm))
                 ring_warm(&link->out);
-            ring_end_burst(&link->out);
             if (unlikely(++link->quiet_polls > QUIET_POLLS_TO_RETIRE))
                 retire(link);
             continue;

@@ -27,7 +27,6 @@ static int shm_open_transport(struct station *station, struct transport **transp
     shm->loop = station->loop;
     list_init(&shm->hot);
     list_init(&shm->blocked);
-    list_init(&shm->doubted);
     list_init(&shm->visitors);
     list_init(&shm->grown);
     for (int bell = 0; bell < BOARD_BELLS; bell++)
@@ -66,7 +65,7 @@ static void shm_disconnect(struct link *base)
 
     shm_close_sockets(link);
     descriptor_close(link->ring_fd);
-    shm_ignore(link);
+    list_remove(&link->in_node);
     list_remove(&link->blocked_node);
     list_remove(&link->grown_node);
     if (link->out.ring)
@@ -127,7 +126,6 @@ static int shm_connect(struct transport *transport, int peer, const struct addre
         .same_world = peer_rank(peer) == shm->station->job->rank,
     };
     list_init(&link->in_node);
-    list_init(&link->doubted_node);
     list_init(&link->blocked_node);
     list_init(&link->grown_node);
 

@@ -29,9 +29,6 @@ struct shm {
     struct station *station;
     leat_loop *loop;
     struct list retired[BOARD_BELLS];
-    struct list doubted; /* those of them whose producer was in a burst */
-    struct timer review; /* runs while there are any */
-    int64_t review_after;
     unsigned accepted;
     struct list grown; /* links whose mapping of the peer's arena is above its least */
     struct timer trim; /* runs while there are any */
@@ -53,7 +50,7 @@ struct shm_link {
 
     unsigned bell;
     bool dialled; /* our hello has gone */
-    struct list doubted_node, blocked_node;
+    struct list blocked_node;
     uint64_t blocked_at; /* the consumer's position then */
 
     struct shm *shm;
@@ -96,8 +93,6 @@ void shm_ring_doorbell(struct link *base);
 void shm_refresh(struct link *base);
 /* Has the link's incoming ring polled directly. */
 void shm_heat(struct shm_link *link);
-/* Has it no longer looked at in any way. */
-void shm_ignore(struct shm_link *link);
 
 /* ---- accept.c, dial.c and sockets.c ---- */
 

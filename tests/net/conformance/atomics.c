@@ -209,7 +209,7 @@ CONFORMANCE(atomics, stay_atomic_beside_a_peer_that_maps_the_word, .actors = 3, 
     if (me->index < 2)
         me->config.settings = widened;
     join(me);
-#ifdef UNDER_TSAN
+#ifdef __SANITIZE_THREAD__
     hold_contest(me, batches, false); /* it allows no new thread after a fork */
 #else
     hold_contest(me, batches, true);

@@ -2,7 +2,6 @@
 #include <poll.h>
 
 #include "net/endpoint.h"
-#include "net/shm/state.h"
 #include "tests/support/buffers.h"
 #include "tests/support/process.h"
 
@@ -120,61 +119,6 @@ static struct endpoint *endpoint_to_other(struct actor *me)
 
     CHECK_EQ(recent->peer, me->other);
     return recent->endpoint;
-}
-
-/* The last frame is written as one that crosses the doorbell's flag would be: with no ringing. */
-JOB_TEST(rings, a_sleeper_finds_a_frame_of_a_burst_that_did_not_ring, .actors = 2)
-{
-    leat_future f;
-
-    connect_all(me);
-    settle(me);
-    meet_idle(me);
-    for (uint64_t tag = 0; me->index == 0 && tag < 2; tag++)
-        CHECK_OK(leat_send(me->loop, 1, tag, NULL, 0));
-    meet_idle(me);
-    if (me->index == 1) {
-        CHECK_OK(leat_recv(me->loop, 0, 1, NULL, 0));
-        post_recv(me, &f, 0, 2, NULL, 0);
-        CHECK_EQ(leat_await_for(&f, 5 * MS), LEAT_PENDING);
-        while (leat_arm(me->loop) != 0)
-            leat_poll(me->loop, 0);
-    }
-    meet_idle(me);
-    if (me->index == 0) {
-        struct frame frame = {.type = FRAME_EAGER, .word = 2};
-        ring_write_short(endpoint_to_other(me)->ring, frame, "");
-    } else {
-        CHECK_OK(leat_await(&f));
-    }
-    meet_idle(me);
-}
-
-/* Actor 1 stays in a burst and silent. Actor 2 stays in one too, and keeps sending. */
-JOB_TEST(rings, a_busy_burst_does_not_put_off_the_look_at_a_silent_one, .actors = 3)
-{
-    int64_t due = 0;
-
-    connect_all(me);
-    settle(me);
-    for (int step = 0; step < 20; step++) {
-        meet_idle(me);
-        for (int i = 0; i < 2 && (me->index == 2 || (me->index == 1 && step == 0)); i++)
-            CHECK_OK(leat_send(me->loop, 0, 1, NULL, 0));
-        meet_idle(me);
-        if (me->index != 0)
-            continue;
-        while (leat_arm(me->loop) != 0)
-            leat_poll(me->loop, 0);
-
-        const struct recent_endpoint *silent = endpoint_recent(me->loop->net, 1);
-        const struct timer *review = &shm_link_of(silent->endpoint->link)->shm->review;
-        CHECK(timer_running(review));
-        CHECK(review->deadline <= due || due <= clock_now());
-        due = review->deadline;
-        leat_poll(me->loop, 0);
-    }
-    meet_idle(me);
 }
 
 JOB_TEST(rings, data_for_no_transfer_ends_the_link, .actors = 2, .logged = true)
