@@ -1,6 +1,9 @@
 /* The arithmetic of credits. */
 #include "net/credit.h"
 
+/* A budget with less than this to lend widens no window at all. */
+enum { LEAST_PLENTY = 12 * CREDIT_WIDENING };
+
 static int64_t least(int64_t a, int64_t b)
 {
     return a < b ? a : b;
@@ -16,9 +19,8 @@ void budget_init(struct budget *budget, uint64_t limit, uint64_t peers)
     int64_t share = least((int64_t)(limit / 2 / peers), CREDIT_WINDOW);
     int64_t common = (int64_t)limit - share * (int64_t)peers;
 
-    *budget = (struct budget){.share = share,
-                              .common = common,
-                              .plenty = most(common / 2, 12 * (int64_t)CREDIT_WIDENING)};
+    *budget =
+        (struct budget){.share = share, .common = common, .plenty = most(common / 2, LEAST_PLENTY)};
 }
 
 /* Smaller grants are not worth a frame. */
